@@ -1,0 +1,107 @@
+"""What lets the core be written once for NumPy and torch.
+
+Core arrays keep the student on the last axis, so that a per-student number broadcasts:
+
+    weights, gradients     (P, N)       P weights, N students
+    inputs                 (D, C, N)    D features, C examples per student
+    labels, outputs        (K, C, N)    K outputs
+
+An axis of length 1 is shared: a pool that every student sees is (D, M, 1).
+"""
+
+import sys
+from collections.abc import Callable
+from typing import Any, Generic, TypeAlias, TypeVar
+
+import numpy as np
+
+Array: TypeAlias = Any
+"""A NumPy array or a torch tensor."""
+
+T = TypeVar("T")
+
+
+class lazy(Generic[T]):
+    """`functools.cached_property` without its lock, which would cost a fifth of a small step."""
+
+    def __init__(self, compute: Callable[[Any], T]) -> None:
+        self.compute = compute
+        self.name = compute.__name__
+        self.__doc__ = compute.__doc__
+
+    def __get__(self, instance: Any, owner: type | None = None) -> T:
+        if instance is None:
+            return self  # type: ignore[return-value]
+        value = instance.__dict__[self.name] = self.compute(instance)
+        return value
+
+
+def is_tensor(value: object) -> bool:
+    return "torch" in sys.modules and isinstance(value, sys.modules["torch"].Tensor)
+
+
+def namespace(array: Array) -> Any:
+    """The module, `numpy` or `torch`, that `array` belongs to."""
+    return np if isinstance(array, np.ndarray) else sys.modules["torch"]
+
+
+def to_numpy(value: Any) -> Array:
+    return value.detach().cpu().numpy() if is_tensor(value) else np.asarray(value)
+
+
+def to_device(value: Any, device: str | None) -> Array:
+    """`value` as a NumPy array if `device` is None, and otherwise as a tensor on that device."""
+    if device is None:
+        return to_numpy(value)
+    import torch
+
+    # A tensor cannot be read-only, so it must not share memory with an array that is.
+    return value.to(device) if is_tensor(value) else torch.from_numpy(np.array(value)).to(device)
+
+
+def cast(array: Array, dtype: Any) -> Array:
+    return array.astype(dtype, copy=False) if isinstance(array, np.ndarray) else array.to(dtype)
+
+
+def take(table: Array, rows: Array) -> Array:
+    """`table[rows]`; on NumPy, `take` is several times faster."""
+    return table.take(rows, 0) if isinstance(table, np.ndarray) else table[rows]
+
+
+def read_only(array: Array) -> Array:
+    """`array` in a form through which it cannot be changed."""
+    if not isinstance(array, np.ndarray):
+        return array.clone()
+    view = array.view()
+    view.flags.writeable = False
+    return view
+
+
+def dot(a: Array, b: Array) -> Array:
+    """The inner product over the first axis."""
+    if not isinstance(a, np.ndarray):
+        return (a * b).sum(0)
+    return a[0] * b[0] if len(a) == 1 else np.einsum("i...,i...->...", a, b)
+
+
+def root(squared: Array) -> Array:
+    """The square root, with a finite gradient at zero."""
+    return np.sqrt(squared) if isinstance(squared, np.ndarray) else squared.clip(1e-36).sqrt()
+
+
+def norm(vectors: Array) -> Array:
+    """The length over the first axis, kept above zero so that one can divide by it."""
+    return root(dot(vectors, vectors) + 1e-30)
+
+
+def softmax(logits: Array) -> Array:
+    """The softmax over the first axis."""
+    xp = namespace(logits)
+    odds = xp.exp(logits - xp.amax(logits, 0))
+    return odds / odds.sum(0)
+
+
+def pick(values: Array, choices: Array) -> Array:
+    """From `values` (..., C, N), each student's `choices` (Q, N), as (..., Q, N)."""
+    students = namespace(values).arange(values.shape[-1], device=values.device)
+    return values[..., choices, students]

@@ -1,0 +1,109 @@
+"""An environment's options, frozen and checked once."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field, fields
+from typing import Any
+
+from imt_gym.capabilities import CAPABILITIES
+from imt_gym.errors import TeachingError, check_choice, check_count, check_number, keywords
+from imt_gym.needs import KNOWLEDGE
+from imt_gym.observations import FEATURES
+from imt_gym.rewards import REWARDS
+from imt_gym.students.optimizers import OPTIMIZERS, SCHEDULES
+from imt_gym.task import MAX_HORIZON, MAX_MAGNITUDE
+
+CHOICES: dict[str, Any] = {
+    "capability": CAPABILITIES,
+    "init": ("fixed", "random"),
+    "reward": REWARDS,
+    "knowledge": KNOWLEDGE,
+    "optimizer": OPTIMIZERS,
+    "schedule": SCHEDULES,
+    "teacher_features": ("same", "rotated", "projected"),
+    "answers": ("real", "sign"),
+    "validate_on": ("held_out", "all"),
+}
+
+
+@dataclass(frozen=True)
+class Config:
+    """docs/environments.md explains each option. None stands for the task's own value."""
+
+    capability: str
+    capability_options: Mapping[str, Any] = field(default_factory=dict)
+    lr: float | None = None
+    horizon: int | None = None
+    batch_size: int | None = None
+    init: str = "fixed"
+    init_std: float | None = None
+    reward: str = "distance"
+    features: tuple[str, ...] | None = None
+    knowledge: str = "omniscient"
+    optimizer: str = "sgd"
+    momentum: float = 0.9
+    schedule: str = "constant"
+    skip: tuple[float, float] | None = None
+    screen: float | None = None
+    teacher_features: str = "same"
+    answers: str = "real"
+    validate_on: str = "held_out"
+    device: str | None = None
+
+    @staticmethod
+    def from_options(capability: str, **options: Any) -> "Config":
+        """Sort an environment's keywords into its own and its capability's, and fill in defaults."""
+        check_choice("capability", capability, CAPABILITIES)
+        general = [item.name for item in fields(Config)][2:]
+        own = keywords(CAPABILITIES[capability])
+        for name in options:
+            check_choice(f"option for {capability}:", name, [*own, "task", *general])
+        options = {name: value for name, value in options.items() if value is not None}
+        knowledge = options.get("knowledge", "omniscient")
+        check_choice("knowledge", knowledge, KNOWLEDGE)
+        if "weights" not in KNOWLEDGE[knowledge]:
+            options.setdefault("init", "random")
+        if "target" not in KNOWLEDGE[knowledge]:
+            options.setdefault("reward", "validation_loss")
+        if "features" in options:
+            names = options["features"]
+            options["features"] = tuple(names) if isinstance(names, list | tuple) else (names,)
+        chosen = {name: options.pop(name) for name in own if name in options}
+        return Config(capability, chosen, **options)
+
+    def __post_init__(self) -> None:
+        for name, choices in CHOICES.items():
+            check_choice(name, getattr(self, name), choices)
+        for name in self.features or ():
+            check_choice("feature group", name, FEATURES)
+        for name, limit in (("horizon", MAX_HORIZON), ("batch_size", 4096)):
+            if getattr(self, name) is not None:
+                check_count(name, getattr(self, name), 1, limit)
+        for name, high in (("lr", 1e6), ("init_std", MAX_MAGNITUDE), ("screen", 1)):
+            if getattr(self, name) is not None:
+                check_number(name, getattr(self, name), 1e-30, high)
+        check_number("momentum", self.momentum, 0, 0.9999)
+        if self.skip is not None:
+            if not isinstance(self.skip, list | tuple) or len(self.skip) != 2:
+                raise TeachingError(f"skip must be a pair (too_easy, too_hard), not {self.skip!r}.")
+            check_number("skip's too_easy", self.skip[0], 0, MAX_MAGNITUDE)
+            check_number("skip's too_hard", self.skip[1], self.skip[0], float("inf"))
+        if "weights" not in KNOWLEDGE[self.knowledge] and self.init == "fixed":
+            raise TeachingError(
+                f"knowledge={self.knowledge!r} needs init='random': from a known start, a teacher "
+                "could simulate the student."
+            )
+        if self.teacher_features != "same" and self.knowledge != "hidden_student":
+            raise TeachingError("teacher_features needs knowledge='hidden_student'.")
+        if self.device is not None:
+            _check_device(self.device)
+
+
+def _check_device(device: str) -> None:
+    import torch
+
+    try:
+        torch.empty(0, device=device)
+    except (AssertionError, RuntimeError, TypeError) as error:
+        raise TeachingError(
+            f"torch cannot use device={device!r} here ({error}). Leave it unset to run on NumPy."
+        ) from error

@@ -1,0 +1,37 @@
+"""Where tasks come from: the built-in table, task files and users' arrays."""
+
+from os import PathLike
+from pathlib import Path
+from typing import Any
+
+from imt_gym.datasets.builtin import TASKS
+from imt_gym.errors import TeachingError, check_choice
+from imt_gym.task import Task
+
+
+def load_tasks(task: Any) -> tuple[Task, ...]:
+    """The bank of tasks that an environment's `task` option names."""
+    if isinstance(task, Task):
+        return (task,)
+    if isinstance(task, list | tuple) and task:
+        bank = tuple(member for item in task for member in load_tasks(item))
+        if len({_shape(member) for member in bank}) > 1:
+            raise TeachingError(
+                "Tasks in one bank must share the student, split sizes, horizon, batch_size and l2."
+            )
+        return bank
+    if isinstance(task, str) and task in TASKS:
+        return load_tasks(TASKS[task]())
+    if isinstance(task, str | PathLike):
+        if not Path(task).suffix and not Path(task).exists():
+            check_choice("task", str(task), TASKS)
+        return (Task.load(task),)
+    raise TeachingError(
+        "This environment needs a task. Pass task= a Task, a task file, a built-in name such as "
+        f"'Moons', or a list of them; got {task!r}."
+    )
+
+
+def _shape(task: Task) -> tuple[Any, ...]:
+    sizes = task.x_train.shape, len(task.x_test), len(task.x_val), len(task.held_out)
+    return (*sizes, task.student.kind, task.student.size, task.horizon, task.batch_size, task.l2)

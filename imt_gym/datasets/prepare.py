@@ -1,0 +1,180 @@
+"""From raw arrays to a sound task: scaling, the default settings, and w*."""
+
+from typing import Any
+
+import numpy as np
+
+from imt_gym.arrays import Array, to_numpy
+from imt_gym.datasets.labels import as_column, encode_labels, find_classes
+from imt_gym.errors import TeachingError, check_count, check_number
+from imt_gym.students import Linear, Student, make_student
+from imt_gym.students.fit import fit_target
+from imt_gym.task import MAX_HORIZON, Scaler, Task, as_finite, as_labels, as_weights
+
+DEFAULT_L2 = 0.01
+MAX_VALUES = 200_000_000
+MAX_FEATURES = 5000
+MAX_VALIDATION_ROWS = 1000
+
+
+def prepare_task(
+    x_train: Any,
+    y_train: Any,
+    x_test: Any = None,
+    y_test: Any = None,
+    *,
+    x_val: Any = None,
+    y_val: Any = None,
+    student: Any = None,
+    bias: bool = True,
+    lr: float | None = None,
+    horizon: int = 1000,
+    batch_size: int = 1,
+    l2: float | None = None,
+    w0: Any = None,
+    w_star: Any = None,
+    init_std: float | None = None,
+    standardize: bool | None = None,
+) -> Task:
+    """Every choice left as None follows a rule in docs/tasks.md, and is named in `Task.notes`."""
+    check_count("horizon", horizon, 1, MAX_HORIZON)
+    splits = {"train": (x_train, y_train), "test": (x_test, y_test), "val": (x_val, y_val)}
+    xs, raw_ys = _read_splits(splits)
+    classes = find_classes(raw_ys["train"], student)
+    ys = {split: encode_labels(f"y_{split}", y, classes) for split, y in raw_ys.items()}
+    rows, features = xs["train"].shape
+    check_size(rows, features + len(classes))
+    model = make_student(student, features, len(classes), bias)
+    notes = [f"student: {model.kind}" + (f", {len(classes)} classes" if classes else "")]
+
+    scaler = Scaler(np.zeros(features), np.ones(features), 0.0, 1.0)
+    if standardize or (standardize is None and w0 is None and w_star is None):
+        scaler = _standardize(xs, ys, regression=not classes)
+        notes.append("features standardised on the training split")
+    x, y = as_finite("x_train", xs["train"]), ys["train"]
+
+    if l2 is None:
+        l2 = DEFAULT_L2 if w_star is None and isinstance(model, Linear) else 0.0
+        notes.append(f"l2 = {l2:g}")
+    check_number("l2", l2, 0, 1e6)
+    if lr is None:
+        lr = default_lr(model, x, horizon, l2)
+        notes.append(f"lr = {lr:g}")
+    start = as_weights("w0", model.start() if w0 is None else to_numpy(w0), model.size)
+    if w_star is None:
+        w_star = _sound_target(model, x, as_labels(y, model), start, l2)
+        notes.append(f"w* fitted, {np.linalg.norm(w_star - start):.3g} away from w0")
+
+    held_out = np.empty(0, np.int64)
+    if not len(xs["val"]):
+        count = min(max(rows // 5, 1), MAX_VALIDATION_ROWS)
+        held_out = np.sort(np.random.default_rng(0).permutation(rows)[:count])
+        xs["val"], ys["val"] = x[held_out], y[held_out]
+    return Task(
+        x_train=x,
+        y_train=y,
+        x_test=xs["test"],
+        y_test=ys["test"],
+        x_val=xs["val"],
+        y_val=ys["val"],
+        held_out=held_out,
+        student=model,
+        w0=start,
+        w_star=to_numpy(w_star),
+        lr=lr,
+        horizon=horizon,
+        batch_size=batch_size,
+        l2=l2,
+        init_std=default_init_std(model, x, start) if init_std is None else init_std,
+        scaler=scaler,
+        classes=classes,
+        notes=tuple(notes),
+    )
+
+
+def check_size(rows: int, columns: int) -> None:
+    if rows * columns > MAX_VALUES or columns > MAX_FEATURES:
+        raise TeachingError(
+            f"The data has {rows:,} rows and {columns:,} columns. The limits are "
+            f"{MAX_VALUES:,} values and {MAX_FEATURES:,} columns: use a sample, or fewer features."
+        )
+
+
+def default_lr(student: Student, x: Array, horizon: int, l2: float) -> float:
+    """A rate at which SGD covers much of the way to w*, but not all. It reads the inputs alone."""
+    if not isinstance(student, Linear):
+        return _round(0.01 / max(1.0, _mean_sq_norm(x) / 100))
+    feature_size = (_mean_sq_norm(x) + student.bias) / (x.shape[1] + student.bias) or 1.0
+    if student.loss.classes:
+        return _round(10 / (horizon * (feature_size + 5 * l2)))
+    corner = float((np.maximum(x.max(0), -x.min(0)) ** 2).sum()) + student.bias
+    # Below 2/‖x‖² no input within the data's range can make least squares diverge.
+    return _round(min(2 / (horizon * feature_size), 1 / (corner + l2 or 1.0)))
+
+
+def default_init_std(student: Student, x: Array, w0: Array) -> float:
+    """The size of w0's entries or, if it is zero, the size that gives outputs of about ±2."""
+    size = float(np.sqrt(np.mean(w0**2)))
+    if not isinstance(student, Linear):
+        size /= 2  # a network's random start is a perturbation of w0
+    return _round(size or 2 / np.sqrt(_mean_sq_norm(x) + 1))
+
+
+def _read_splits(splits: dict[str, tuple[Any, Any]]) -> tuple[dict[str, Array], dict[str, Array]]:
+    """Checked copies of each split's inputs and labels. An absent split is empty."""
+    xs: dict[str, Array] = {}
+    ys: dict[str, Array] = {}
+    for split, (x, y) in splits.items():
+        if (x is None) != (y is None) or (x is None and split == "train"):
+            raise TeachingError(f"Give both x_{split} and y_{split}.")
+        if x is None:
+            x, y = xs["train"][:0], ys["train"][:0]
+        shape = getattr(x, "shape", ())
+        if len(shape) == 2:
+            check_size(*shape)
+        x = as_finite(f"x_{split}", x, 1e150)
+        if x.ndim != 2 or not x.shape[1] or x.shape[1] != xs.get("train", x).shape[1]:
+            raise TeachingError(
+                f"x_{split} has shape {x.shape}. Give (rows, features), the same features in "
+                "every split."
+            )
+        xs[split], ys[split] = np.array(x, np.float64, order="C"), as_column(f"y_{split}", y)
+        if len(x) != len(ys[split]):
+            raise TeachingError(f"x_{split} has {len(x)} rows, but y_{split} has {len(ys[split])}.")
+    return xs, ys
+
+
+def _standardize(xs: dict[str, Array], ys: dict[str, Array], regression: bool) -> Scaler:
+    """Scale every split in place, by the training split's statistics."""
+    train = xs["train"]
+    mean = train.mean(0)
+    constant = train.min(0) == train.max(0)
+    for x in xs.values():
+        x -= mean
+    scale = np.where(constant, 1.0, np.sqrt(np.einsum("md,md->d", train, train) / len(train)))
+    y_mean, y_scale = (ys["train"].mean(), ys["train"].std()) if regression else (0.0, 1.0)
+    for split in xs:
+        xs[split] /= scale
+        if regression:
+            ys[split] = (ys[split] - y_mean) / y_scale
+    return Scaler(mean, scale, float(y_mean), float(y_scale))
+
+
+def _sound_target(student: Student, x: Array, y: Array, w0: Array, l2: float) -> Array:
+    w_star = fit_target(student, x, y, w0, default_lr(student, x, 1000, l2), l2)
+    if isinstance(student, Linear) and student.loss.classes and not l2:
+        outputs = student.outputs(w_star[:, None], x.T[:, :, None])
+        if student.loss.margin(outputs, y.T[:, :, None]).min() > 0:
+            raise TeachingError(
+                "The classes are separable, so with l2=0 there is no finite w*. "
+                "Leave l2 at its default, or give w_star."
+            )
+    return w_star
+
+
+def _mean_sq_norm(x: Array) -> float:
+    return float(np.einsum("md,md->", x, x)) / len(x)
+
+
+def _round(value: float) -> float:
+    return float(f"{value:.0e}")

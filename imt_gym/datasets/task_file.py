@@ -1,0 +1,119 @@
+"""Task files: `.npz` archives of plain arrays, read without unpickling."""
+
+import json
+import math
+import zipfile
+import zlib
+from os import PathLike
+from typing import Any
+
+import numpy as np
+
+from imt_gym.arrays import Array
+from imt_gym.datasets.prepare import MAX_VALUES, prepare_task
+from imt_gym.errors import TeachingError, check_choice
+from imt_gym.files import atomic_write
+from imt_gym.students import STUDENTS, Mlp, make_student
+from imt_gym.task import Scaler, Task
+
+FORMAT_VERSION = 1
+DATA = ("x_train", "y_train", "x_test", "y_test", "x_val", "y_val", "w0", "w_star")
+NUMBERS = ("lr", "horizon", "l2", "init_std", "batch_size")
+
+
+def task_arrays(task: Task) -> dict[str, Any]:
+    """Everything that a task file holds."""
+    about = {
+        "student": task.student.kind,
+        "bias": getattr(task.student, "bias", True),
+        "hidden": getattr(task.student, "hidden", None),
+        "classes": task.classes,
+        "notes": task.notes,
+    }
+    fields = {name: getattr(task, name) for name in (*DATA, *NUMBERS, "held_out")}
+    described = {"format_version": FORMAT_VERSION, "about": json.dumps(about)}
+    return fields | task.scaler._asdict() | described
+
+
+def write_task(task: Task, path: str | PathLike[str]) -> None:
+    with atomic_write(path) as file:
+        np.savez(file, **task_arrays(task))
+
+
+def read_task(path: str | PathLike[str], student: Any = None) -> Task:
+    arrays = _read_arrays(path)
+    try:
+        numbers = {name: _number(name, arrays.pop(name)) for name in NUMBERS if name in arrays}
+        if "format_version" in arrays:
+            return _saved_task(arrays, numbers, student)
+        for name in arrays:  # a misspelt w_star must not be quietly refitted
+            check_choice("array", name, DATA + NUMBERS)
+        inputs = arrays.pop("x_train"), arrays.pop("y_train")
+        return prepare_task(*inputs, student=student, **arrays, **numbers)
+    except KeyError as error:
+        raise TeachingError(f"{path} is not a task file: it lacks {error}.") from error
+    except (TypeError, ValueError) as error:
+        raise TeachingError(f"{path}: {error}") from error
+
+
+def _saved_task(arrays: dict[str, Array], numbers: dict[str, Any], student: Any) -> Task:
+    version = _number("format_version", arrays["format_version"])
+    if version > FORMAT_VERSION:
+        raise TeachingError(
+            f"it has format version {version}, and this imt-gym reads up to {FORMAT_VERSION}. "
+            "Upgrade imt-gym."
+        )
+    about = json.loads(str(arrays["about"]))
+    if student is None and about["student"] not in STUDENTS:
+        raise TeachingError(
+            "its student is your own code, which a task file does not hold. "
+            "Load it with Task.load(path, student=your_model) and pass that task."
+        )
+    features, classes = len(arrays["x_mean"]), tuple(about["classes"])
+    model = make_student(student or about["student"], features, len(classes), about["bias"])
+    if isinstance(model, Mlp) and student is None:
+        model = Mlp(features, model.loss, about["hidden"])
+    y_mean, y_scale = float(arrays["y_mean"]), float(arrays["y_scale"])
+    return Task(
+        **{name: arrays[name] for name in (*DATA, "held_out")},
+        **numbers,
+        student=model,
+        scaler=Scaler(arrays["x_mean"], arrays["x_scale"], y_mean, y_scale),
+        classes=classes,
+        notes=tuple(about["notes"]),
+    )
+
+
+def _read_arrays(path: str | PathLike[str]) -> dict[str, Array]:
+    try:
+        with zipfile.ZipFile(path) as archive:
+            _check_declared_size(archive)
+        with np.load(path, allow_pickle=False) as file:
+            return dict(file)
+    except FileNotFoundError:
+        raise TeachingError(f"There is no task file at {path}.") from None
+    except (OSError, EOFError, ValueError, zipfile.BadZipFile, zlib.error) as error:
+        raise TeachingError(
+            f"{path} cannot be read as a task file ({error}). It must be a whole .npz of plain "
+            "arrays, with x_train and y_train."
+        ) from error
+
+
+def _check_declared_size(archive: zipfile.ZipFile) -> None:
+    """Refuse from the headers alone, before NumPy allocates what they declare."""
+    total = 0
+    for name in archive.namelist():
+        with archive.open(name) as member:
+            old = np.lib.format.read_magic(member) == (1, 0)
+            read = np.lib.format.read_array_header_1_0 if old else np.lib.format.read_array_header_2_0
+            shape, _, dtype = read(member)
+        total += math.prod(shape) * max(1, dtype.itemsize // 8)
+    if total > 2 * MAX_VALUES:
+        raise ValueError(f"it declares {total:,} values, and the limit is {2 * MAX_VALUES:,}")
+
+
+def _number(name: str, array: Array) -> Any:
+    if array.size != 1 or array.dtype.kind not in "iuf":
+        raise TeachingError(f"{name} must be a single number.")
+    value = array.item()
+    return int(value) if name in ("horizon", "batch_size") and value % 1 == 0 else value

@@ -1,0 +1,57 @@
+"""One student, as a `gymnasium.Env`."""
+
+from typing import Any
+
+import gymnasium as gym
+import numpy as np
+
+from imt_gym.actions import AS_DRAWN
+from imt_gym.arrays import Array, to_numpy
+from imt_gym.batch import Batch
+from imt_gym.episodes import Episodes
+from imt_gym.errors import TeachingError
+from imt_gym.shell import METADATA, Shell
+
+
+class TeachingEnv(Shell, gym.Env[Array, Any]):
+    """The episode terminates when the teaching budget is used up, and never earlier."""
+
+    metadata = METADATA
+
+    def __init__(self, render_mode: str | None = None, **options: Any) -> None:
+        self._open(Episodes.from_options(1, None, **options), render_mode)
+        self.observation_space = self.episodes.lesson.observation_space()
+        self.action_space = self.episodes.lesson.capability.space()
+
+    def reset(
+        self, *, seed: int | None = None, options: dict[str, Any] | None = None
+    ) -> tuple[Array, dict[str, Any]]:
+        self.episodes.reset(seed, options=options)
+        self.episodes.taught.clear()
+        super().reset(seed=None if seed is None else int(seed))
+        return self._observation(), {}
+
+    def step(self, action: Any) -> tuple[Array, float, bool, bool, dict[str, Any]]:
+        episodes = self.episodes
+        if episodes.any_ended:
+            raise TeachingError("The episode has ended, or has not begun. Call reset().")
+        actions = action if action is AS_DRAWN else episodes.check_actions.one(action)
+        reward = self._step(actions).item()
+        ended = episodes.any_ended
+        info = {key: value.item() for key, value in episodes.final_info().items()} if ended else {}
+        return self._observation(), reward, ended, False, info
+
+    def render(self) -> Array:
+        return self._frames()[0] if self.render_mode else None
+
+    @property
+    def weights(self) -> Array:
+        return super().weights[0]
+
+    @property
+    def last_batch(self) -> Batch:
+        return Batch(*(np.asarray(part)[0] for part in super().last_batch))
+
+    def _observation(self) -> Array:
+        observations = self.episodes.observe()
+        return (observations if self.episodes.lesson.device is None else to_numpy(observations))[0]

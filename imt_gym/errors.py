@@ -1,0 +1,35 @@
+"""The one error type for bad input, and the checks that raise it most often."""
+
+import difflib
+import inspect
+from collections.abc import Callable, Collection
+from numbers import Integral, Real
+from typing import Any
+
+
+class TeachingError(ValueError):
+    """Bad input. The message names the cause and the fix; the command line prints it alone."""
+
+
+def check_choice(what: str, name: Any, known: Collection[str]) -> None:
+    if isinstance(name, str) and name in known:
+        return
+    close = difflib.get_close_matches(str(name), known, n=1)
+    hint = f" Did you mean {close[0]!r}?" if close else ""
+    choices = f" Choose from: {', '.join(known)}." if known else " There are none to set."
+    raise TeachingError(f"Unknown {what} {name!r}.{hint}{choices}")
+
+
+def check_count(what: str, value: Any, low: int, high: int) -> None:
+    if isinstance(value, bool) or not isinstance(value, Integral) or not low <= int(value) <= high:
+        raise TeachingError(f"{what} must be a whole number from {low} to {high:,}, not {value!r}.")
+
+
+def check_number(what: str, value: Any, low: float, high: float) -> None:
+    if isinstance(value, bool) or not isinstance(value, Real) or not low <= float(value) <= high:
+        raise TeachingError(f"{what} must be a number from {low:g} to {high:g}, not {value!r}.")
+
+
+def keywords(constructor: Callable[..., Any]) -> list[str]:
+    """The names that `constructor` takes after its first argument."""
+    return list(inspect.signature(constructor).parameters)[1:]

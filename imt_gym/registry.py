@@ -1,0 +1,64 @@
+"""Every environment id, from one table."""
+
+import difflib
+from typing import TYPE_CHECKING, Any
+
+import gymnasium as gym
+
+from imt_gym.capabilities import CAPABILITIES
+from imt_gym.errors import TeachingError
+
+if TYPE_CHECKING:
+    from imt_gym.sb3_env import TeachingVecEnv
+
+GENERAL = tuple(name for name in CAPABILITIES if name != "Perturb")
+
+PAIRS: dict[str, tuple[tuple[str, ...], dict[str, Any]]] = {
+    "Moons": (GENERAL, {}),
+    "MoonsShort": (GENERAL, {}),
+    "Mnist35": (GENERAL, {}),
+    "Diabetes": (tuple(name for name in GENERAL if name != "Smoothing"), {}),
+    "Digits": (GENERAL, {}),
+    "NoisyDigits": (("Filter", "Reweight", "Select"), {"knowledge": "hidden_target"}),
+    "Mnist35Pixels": (("InputSynthesis",), {}),
+    "MnistMlp": (tuple(CAPABILITIES), {}),
+    "Lessard": (("JointSynthesis",), {"constraint": "ball", "radius": 1.0, "label_radius": 1.0}),
+    "MoonsFamily": (GENERAL, {"init": "random"}),
+}
+"""For each built-in task, the capabilities that make sense on it, and its default options."""
+
+ENVIRONMENTS: dict[str, dict[str, Any]] = {
+    **{f"IMT/{capability}-v0": {"capability": capability} for capability in CAPABILITIES},
+    **{
+        f"IMT/{capability}-{task}-v0": {"capability": capability, "task": task, **options}
+        for task, (capabilities, options) in PAIRS.items()
+        for capability in capabilities
+    },
+}
+
+
+def register() -> None:
+    for env_id, options in ENVIRONMENTS.items():
+        gym.register(
+            env_id,
+            entry_point="imt_gym.env:TeachingEnv",
+            vector_entry_point="imt_gym.vector_env:TeachingVectorEnv",
+            kwargs=dict(options),
+        )
+
+
+def options_of(env_id: str) -> dict[str, Any]:
+    """The options that an id stands for. Ids that users register on our entry point work too."""
+    spec = gym.registry.get(str(env_id).removeprefix("imt_gym:"))
+    if spec is None or "capability" not in spec.kwargs:
+        close = difflib.get_close_matches(str(env_id), ENVIRONMENTS, n=1, cutoff=0.4)
+        hint = f" Did you mean {close[0]!r}?" if close else ""
+        raise TeachingError(f"Unknown environment {env_id!r}.{hint} `imt-gym list` shows them all.")
+    return dict(spec.kwargs)
+
+
+def make_sb3_env(env_id: str, num_envs: int = 1, **options: Any) -> "TeachingVecEnv":
+    """The environment as a Stable-Baselines3 `VecEnv`. It also takes `stagger=True`."""
+    from imt_gym.sb3_env import TeachingVecEnv
+
+    return TeachingVecEnv(num_envs, **options_of(env_id) | options)

@@ -1,0 +1,64 @@
+"""Rewards: functions of the moments before and after a step."""
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+from imt_gym.arrays import Array, cast
+from imt_gym.classroom import Moment
+
+
+class Reward(NamedTuple):
+    compute: Callable[[Moment, Moment], Array]
+    needs: tuple[str, ...]
+    objective: str
+    """The unshaped reward that this one stands for; teachers are scored on it."""
+    shaped: str
+    """The dense form, for learners that need one."""
+
+
+def distance(before: Moment, after: Moment) -> Array:
+    """−‖w − w*‖ (thesis §3.1)."""
+    return -after.distance
+
+
+def progress(before: Moment, after: Moment) -> Array:
+    """Credits a drop in distance for every step that will enjoy it, this one included.
+
+    Over an episode it sums to the `distance` return plus steps × ‖δ₀‖.
+    """
+    return (before.lesson.steps - before.state.step) * (before.distance - after.distance)
+
+
+def final(before: Moment, after: Moment) -> Array:
+    """−‖w − w*‖² at the last step (eq. 2.1)."""
+    return 0.0 - after.sq_distance * (after.state.step == after.lesson.steps)
+
+
+def validation_loss(before: Moment, after: Moment) -> Array:
+    """Minus the objective of eq. 4.1."""
+    return -after.validation_loss
+
+
+def validation_progress(before: Moment, after: Moment) -> Array:
+    drop = before.validation_loss - after.validation_loss
+    return (before.lesson.steps - before.state.step) * drop
+
+
+def validation_accuracy(before: Moment, after: Moment) -> Array:
+    trial = after.validation
+    margin = after.lesson.loss.margin(trial.forward.outputs, trial.batch.y)
+    return cast(margin > 0, margin.dtype).mean(0)
+
+
+REWARDS = {
+    "distance": Reward(distance, ("target",), "distance", "progress"),
+    "progress": Reward(progress, ("target",), "distance", "progress"),
+    "final": Reward(final, ("target",), "final", "progress"),
+    "validation_loss": Reward(validation_loss, (), "validation_loss", "validation_progress"),
+    "validation_progress": Reward(
+        validation_progress, (), "validation_loss", "validation_progress"
+    ),
+    "validation_accuracy": Reward(
+        validation_accuracy, ("classes",), "validation_accuracy", "validation_progress"
+    ),
+}

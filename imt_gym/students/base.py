@@ -1,0 +1,47 @@
+"""What the core asks of a student. Supply these two protocols to teach a model of your own."""
+
+from typing import Protocol, runtime_checkable
+
+from imt_gym.arrays import Array
+from imt_gym.students.losses import Loss
+
+
+class Forward(Protocol):
+    """A forward pass at given weights and inputs, with products of its Jacobian J.
+
+    A residual is (K, C, N). It may hold many labels' residuals for one shared input.
+    """
+
+    outputs: Array
+    """(K, C, N)"""
+
+    def tangent(self, direction: Array) -> Array:
+        """J·direction, (K, C, N): how the outputs change as the weights move along (P, N)."""
+
+    def gradient(self, residual: Array) -> Array:
+        """Jᵀ·residual, summed over the examples, (P, N)."""
+
+    def sq_norm(self, residual: Array, scale: Array | None = None) -> Array:
+        """‖scale ⊙ Jᵀ·residual‖² of each example, (C, N)."""
+
+
+@runtime_checkable
+class Student(Protocol):
+    @property
+    def kind(self) -> str:
+        """The name under which a task file stores this student."""
+
+    @property
+    def loss(self) -> Loss: ...
+
+    @property
+    def size(self) -> int:
+        """The number of weights, P."""
+
+    @property
+    def dtype(self) -> str: ...
+
+    def start(self) -> Array:
+        """The default w0, flat."""
+
+    def forward(self, weights: Array, x: Array) -> Forward: ...

@@ -1,0 +1,73 @@
+"""Finding the target weights w*."""
+
+import numpy as np
+
+from imt_gym.arrays import Array
+from imt_gym.students.base import Student
+from imt_gym.students.linear import Linear
+
+NETWORK_UPDATES, NETWORK_BATCH = 2000, 32
+
+
+def fit_target(student: Student, x: Array, y: Array, w0: Array, lr: float, l2: float) -> Array:
+    """w* for inputs (M, D) and labels (M, K)."""
+    if isinstance(student, Linear):
+        return _minimise(student, x, y, l2)
+    return _train_from_start(student, x, y, w0, lr, l2)
+
+
+def _minimise(student: Linear, x: Array, y: Array, l2: float) -> Array:
+    """The minimiser of the training loss plus l2/2·‖w‖², by L-BFGS.
+
+    The search runs in whitened coordinates, so unscaled or collinear features do not slow it.
+    """
+    from scipy.optimize import minimize
+
+    moments = x.T @ x / len(x)
+    if student.bias:
+        mean = x.mean(0)[None]
+        moments = np.block([[moments, mean.T], [mean, np.ones((1, 1))]])
+    moments += l2 * np.eye(len(moments))
+    size = np.sqrt(np.diag(moments)).clip(1e-150)
+    values, vectors = np.linalg.eigh(moments / size / size[:, None])
+    kept = values > 1e-12
+    whiten = vectors[:, kept] / np.sqrt(values[kept]) / size[:, None]
+
+    k, d = student.loss.outputs, student.features
+    by_output = np.arange(k * d).reshape(k, d)  # where each output's weights lie in the flat order
+    if student.bias:
+        by_output = np.column_stack([by_output, k * d + np.arange(k)])
+
+    def weights(point: Array) -> Array:
+        flat = np.empty((student.size, 1))
+        flat[by_output, 0] = point.reshape(k, -1) @ whiten.T
+        return flat
+
+    inputs, labels = x.T[:, :, None], y.T[:, :, None]
+
+    def objective(point: Array) -> tuple[float, Array]:
+        w = weights(point)
+        forward = student.forward(w, inputs)
+        value = student.loss.value(forward.outputs, labels).mean() + l2 / 2 * (w**2).sum()
+        slope = forward.gradient(student.loss.predict(forward.outputs) - labels) / len(x) + l2 * w
+        return value, (slope[by_output, 0] @ whiten).ravel()
+
+    tight = {"gtol": 1e-10, "ftol": 1e-15, "maxiter": 2000}
+    start = np.zeros(k * whiten.shape[1])
+    best = minimize(objective, start, jac=True, method="L-BFGS-B", options=tight).x
+    return student.centred(weights(best))[:, 0]
+
+
+def _train_from_start(
+    student: Student, x: Array, y: Array, w0: Array, lr: float, l2: float
+) -> Array:
+    """Mini-batch SGD from the student's own w0: any other optimum may have its units permuted."""
+    rng = np.random.default_rng(0)
+    w = w0.astype(student.dtype)[:, None]
+    for update in range(NETWORK_UPDATES):
+        rows = rng.integers(len(x), size=NETWORK_BATCH)
+        forward = student.forward(w, x[rows].T[:, :, None].astype(w.dtype))
+        residual = student.loss.predict(forward.outputs) - y[rows].T[:, :, None].astype(w.dtype)
+        rate = 10 * lr * (1 - update / NETWORK_UPDATES)  # a batch bears a larger step than one row
+        w = w - rate * (forward.gradient(residual) / NETWORK_BATCH + l2 * w)
+    return w[:, 0]

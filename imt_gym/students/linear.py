@@ -1,0 +1,88 @@
+"""Linear students: logistic, softmax and least squares. An example's gradient is residual ⊗ (x, 1)."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from imt_gym.arrays import Array, dot, lazy, namespace
+from imt_gym.students.losses import Loss
+
+
+@dataclass(frozen=True)
+class Linear:
+    """Weights are flat: the (K, D) matrix row by row, then the bias."""
+
+    features: int
+    loss: Loss
+    bias: bool = True
+    dtype = "float64"
+
+    @property
+    def kind(self) -> str:
+        return self.loss.name
+
+    @property
+    def size(self) -> int:
+        return self.loss.outputs * (self.features + self.bias)
+
+    def start(self) -> Array:
+        return np.zeros(self.size)
+
+    def forward(self, weights: Array, x: Array) -> "LinearForward":
+        return LinearForward(self, weights, x)
+
+    def split(self, weights: Array) -> tuple[Array, Array]:
+        """Flat weights (P, N) as the matrix (K, D, N) and the bias (K, 1, N), which may be empty."""
+        cut = self.loss.outputs * self.features
+        return weights[:cut].reshape(self.loss.outputs, self.features, -1), weights[cut:, None]
+
+    def outputs(self, weights: Array, x: Array) -> Array:
+        matrix, bias = self.split(weights)
+        features, examples, students = x.shape
+        if students == 1 and examples > 32:  # a shared pool: one matrix product serves everyone
+            product = x[:, :, 0].T @ matrix
+        elif features * examples * len(matrix) > 2000:
+            product = (x.swapaxes(0, 2) @ matrix.swapaxes(0, 2)).swapaxes(0, 2)
+        else:
+            product = namespace(x).einsum("kdn,dcn->kcn", matrix, x)
+        if self.bias:
+            product += bias
+        return product
+
+    def centred(self, weights: Array) -> Array:
+        """`weights` without the shift shared by all classes, along which a softmax never learns."""
+        if self.loss.outputs == 1:
+            return weights
+        parts = [part - part.mean(0) for part in self.split(weights)[: 1 + self.bias]]
+        return np.concatenate([part.reshape(-1, weights.shape[1]) for part in parts])
+
+
+class LinearForward:
+    def __init__(self, student: Linear, weights: Array, x: Array) -> None:
+        self.student, self.x = student, x
+        self.outputs = student.outputs(weights, x)
+
+    @lazy
+    def input_sq_norm(self) -> Array:
+        """‖(x, 1)‖², (C, N)."""
+        return dot(self.x, self.x) + float(self.student.bias)
+
+    def tangent(self, direction: Array) -> Array:
+        return self.student.outputs(direction, self.x)
+
+    def gradient(self, residual: Array) -> Array:
+        x, xp = self.x, namespace(residual)
+        total = residual[:, 0] if residual.shape[1] == 1 else residual.sum(1)
+        if x.shape[1] == 1:
+            matrix = total[:, None] * x[:, 0]
+        elif x.shape[2] == 1:
+            matrix = x[:, :, 0] @ residual
+        else:
+            matrix = xp.einsum("kcn,dcn->kdn", residual, x)
+        matrix = matrix.reshape(-1, total.shape[1])
+        return xp.concatenate((matrix, total)) if self.student.bias else matrix
+
+    def sq_norm(self, residual: Array, scale: Array | None = None) -> Array:
+        if scale is None:
+            return dot(residual, residual) * self.input_sq_norm
+        return dot(residual * residual, self.student.outputs(scale * scale, self.x * self.x))

@@ -1,0 +1,92 @@
+"""Losses. Each one's gradient in the outputs is the residual, prediction − label.
+
+That also defines the gradient for a label off the simplex, where autograd on −Σ y log p differs.
+"""
+
+from dataclasses import dataclass
+from typing import Protocol
+
+from imt_gym.arrays import Array, dot, namespace, softmax
+
+
+class Loss(Protocol):
+    @property
+    def name(self) -> str: ...
+
+    @property
+    def outputs(self) -> int: ...
+
+    @property
+    def classes(self) -> int:
+        """The number of classes; 0 for regression."""
+
+    def predict(self, outputs: Array) -> Array:
+        """Outputs (K, C, N) to predictions, in the units of a label."""
+
+    def value(self, outputs: Array, y: Array) -> Array:
+        """Each example's loss, (C, N)."""
+
+    def margin(self, outputs: Array, y: Array) -> Array:
+        """How far each example is on the right side, (C, N); positive when classified rightly."""
+
+
+@dataclass(frozen=True)
+class Logistic:
+    name = "logistic"
+    outputs = 1
+    classes = 2
+
+    def predict(self, outputs: Array) -> Array:
+        return namespace(outputs).tanh(outputs * 0.5) * 0.5 + 0.5  # the sigmoid, without overflow
+
+    def value(self, outputs: Array, y: Array) -> Array:
+        xp, size = namespace(outputs), abs(outputs)
+        return (xp.log1p(xp.exp(-size)) + 0.5 * size + (0.5 - y) * outputs)[0]
+
+    def margin(self, outputs: Array, y: Array) -> Array:
+        return ((2 * y - 1) * outputs)[0]
+
+
+@dataclass(frozen=True)
+class Softmax:
+    outputs: int
+    name = "softmax"
+
+    @property
+    def classes(self) -> int:
+        return self.outputs
+
+    def predict(self, outputs: Array) -> Array:
+        return softmax(outputs)
+
+    def value(self, outputs: Array, y: Array) -> Array:
+        xp = namespace(outputs)
+        top = xp.amax(outputs, 0)
+        return top + xp.log(xp.exp(outputs - top).sum(0)) - dot(y, outputs)
+
+    def margin(self, outputs: Array, y: Array) -> Array:
+        xp = namespace(outputs)
+        return dot(y, outputs) - xp.amax(xp.where(y > 0.5, -xp.inf, outputs), 0)
+
+
+@dataclass(frozen=True)
+class Squared:
+    name = "least_squares"
+    outputs = 1
+    classes = 0
+
+    def predict(self, outputs: Array) -> Array:
+        return outputs
+
+    def value(self, outputs: Array, y: Array) -> Array:
+        return 0.5 * (outputs - y)[0] ** 2
+
+    def margin(self, outputs: Array, y: Array) -> Array:
+        return -abs(outputs - y)[0]
+
+
+def loss_for(classes: int, outputs: int) -> Loss:
+    """The loss of a model with this many outputs, on this many classes (0 for regression)."""
+    if classes == 0:
+        return Squared()
+    return Logistic() if classes == 2 and outputs == 1 else Softmax(classes)

@@ -1,0 +1,89 @@
+"""A two-layer ReLU network in closed form, which never builds per-example gradients."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from imt_gym.arrays import Array, namespace
+from imt_gym.students.losses import Loss
+
+
+@dataclass(frozen=True)
+class Mlp:
+    """Weights are ordered as in `Sequential(Linear(D, H), ReLU(), Linear(H, K))`.
+
+    An input may carry H more entries, which are added to the hidden activations. That is how the
+    `Perturb` capability reaches the last layer.
+    """
+
+    features: int
+    loss: Loss
+    hidden: int = 64
+    kind = "mlp"
+    dtype = "float32"
+
+    @property
+    def size(self) -> int:
+        return self.hidden * (self.features + 1) + self.loss.outputs * (self.hidden + 1)
+
+    def start(self) -> Array:
+        """Uniform within ±1/√fan-in, as in PyTorch."""
+        first = self.hidden * (self.features + 1)
+        fan_in = np.where(np.arange(self.size) < first, self.features, self.hidden)
+        return np.random.default_rng(0).uniform(-1, 1, self.size) / np.sqrt(fan_in)
+
+    def forward(self, weights: Array, x: Array) -> "MlpForward":
+        return MlpForward(self, weights, x)
+
+    def layers(self, weights: Array) -> tuple[Array, Array, Array, Array]:
+        """Views of flat weights (P, N), student first: (N, H, D), (N, 1, H), (N, K, H), (N, 1, K)."""
+        d, h, k = self.features, self.hidden, self.loss.outputs
+        flat, a, b = weights.T, h * d, h * (d + 1)
+        return (
+            flat[:, :a].reshape(-1, h, d),
+            flat[:, None, a:b],
+            flat[:, b:-k].reshape(-1, k, h),
+            flat[:, None, -k:],
+        )
+
+
+class MlpForward:
+    """Works student first, (N, C, ·), because batched matrix products need that."""
+
+    def __init__(self, student: Mlp, weights: Array, x: Array) -> None:
+        self.student = student
+        self.x = x[: student.features].swapaxes(0, 2)
+        w1, b1, self.w2, b2 = student.layers(weights)
+        before_relu = self.x @ w1.mT + b1
+        self.active = before_relu > 0
+        self.hidden = before_relu * self.active
+        if len(x) > student.features:
+            self.hidden = self.hidden + x[student.features :].swapaxes(0, 2)
+        self.outputs = (self.hidden @ self.w2.mT + b2).swapaxes(0, 2)
+
+    def tangent(self, direction: Array) -> Array:
+        v1, c1, v2, c2 = self.student.layers(direction)
+        moved = (self.x @ v1.mT + c1) * self.active
+        return (moved @ self.w2.mT + self.hidden @ v2.mT + c2).swapaxes(0, 2)
+
+    def gradient(self, residual: Array) -> Array:
+        if self.outputs.shape[1] == 1:
+            residual = residual.sum(1)[:, None]
+        outer, inner = self._errors(residual)
+        parts = (inner.mT @ self.x, inner.sum(1), outer.mT @ self.hidden, outer.sum(1))
+        return namespace(outer).concatenate([p.reshape(len(outer), -1) for p in parts], 1).T
+
+    def sq_norm(self, residual: Array, scale: Array | None = None) -> Array:
+        outer, inner = self._errors(residual)
+        x2, h2 = self.x**2, self.hidden**2
+        if scale is None:
+            first, second = x2.sum(2)[..., None] + 1, h2.sum(2)[..., None] + 1
+        else:
+            s1, t1, s2, t2 = self.student.layers(scale * scale)
+            first, second = x2 @ s1.mT + t1, h2 @ s2.mT + t2
+        return ((inner**2 * first).sum(2) + (outer**2 * second).sum(2)).T
+
+    def _errors(self, residual: Array) -> tuple[Array, Array]:
+        """The residual at the outputs, and carried back to the hidden layer."""
+        outer = residual.swapaxes(0, 2)
+        return outer, (outer @ self.w2) * self.active
