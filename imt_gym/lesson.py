@@ -149,7 +149,7 @@ class Lesson:
         """Roughly the largest arrays that a step makes, for sizing a class to the memory."""
         weights = self.student.size * (1 + self.optimizer.slots)
         drawn = self.capability.draws * self.x.shape[1]
-        outputs = self.capability.option_count + len(self.task.x_val) * self._validates
+        outputs = self.capability.option_count + len(self.task.x_val) * self.validates
         return weights + drawn + outputs * self.loss.outputs + self.columns
 
     @lazy
@@ -200,10 +200,10 @@ class Lesson:
 
     def _set_pool(self) -> None:
         """x (T·M, D) and y (T·M, K), row by row, so that a draw costs the same in any pool."""
-        self._validates = self.config.reward.startswith("validation")
+        self.validates = self.config.reward.startswith("validation")
         self._pools = [
             (np.delete(t.x_train, t.held_out, 0), np.delete(t.y_train, t.held_out))
-            if self._validates
+            if self.validates
             else (t.x_train, t.y_train)
             for t in self.tasks
         ]
@@ -216,7 +216,7 @@ class Lesson:
 
     def _provisions(self) -> set[str]:
         facts = {
-            "validation": self._validates,
+            "validation": self.validates,
             "classes": self.loss.classes > 0,
             "linear": isinstance(self.student, Linear),
             "mlp": isinstance(self.student, Mlp),

@@ -57,8 +57,18 @@ def options_of(env_id: str) -> dict[str, Any]:
     return dict(spec.kwargs)
 
 
-def make_sb3_env(env_id: str, num_envs: int = 1, **options: Any) -> "TeachingVecEnv":
-    """The environment as a Stable-Baselines3 `VecEnv`. It also takes `stagger=True`."""
+def make_sb3_env(
+    env_id: str,
+    num_envs: int = 1,
+    *,
+    stagger: bool = False,
+    max_episode_steps: int | None = None,
+    render_mode: str | None = None,
+    **options: Any,
+) -> "TeachingVecEnv":
+    """The environment as a Stable-Baselines3 `VecEnv`."""
+    from imt_gym.episodes import Episodes
     from imt_gym.sb3_env import TeachingVecEnv
 
-    return TeachingVecEnv(num_envs, **options_of(env_id) | options)
+    episodes = Episodes.from_options(num_envs, max_episode_steps, **options_of(env_id) | options)
+    return TeachingVecEnv(episodes, stagger, render_mode)

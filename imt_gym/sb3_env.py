@@ -22,15 +22,10 @@ class TeachingVecEnv(Shell, VecEnv):
     """
 
     def __init__(
-        self,
-        num_envs: int = 1,
-        stagger: bool = False,
-        max_episode_steps: int | None = None,
-        render_mode: str | None = None,
-        **options: Any,
+        self, episodes: Episodes, stagger: bool = False, render_mode: str | None = None
     ) -> None:
-        self._open(Episodes.from_options(num_envs, max_episode_steps, **options), render_mode)
-        lesson = self.episodes.lesson
+        self._open(episodes, render_mode)
+        lesson, num_envs = episodes.lesson, episodes.students
         super().__init__(num_envs, lesson.observation_space(), lesson.capability.space())
         self.stagger = stagger
         self._returns = np.zeros(num_envs)

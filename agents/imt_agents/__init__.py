@@ -1,0 +1,27 @@
+"""Teachers for imt-gym, and the tools to train, score and compare them."""
+
+import importlib
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from imt_agents.comparison import compare
+    from imt_agents.evaluation import evaluate, load
+    from imt_agents.result import Result
+    from imt_agents.training import train
+
+__all__ = ["Result", "compare", "evaluate", "load", "train"]
+
+_HOMES = {
+    "Result": "result",
+    "compare": "comparison",
+    "evaluate": "evaluation",
+    "load": "evaluation",
+    "train": "training",
+}
+
+
+def __getattr__(name: str) -> Any:
+    """Import on first use: torch takes seconds to load, and `imt-gym --help` needs none of it."""
+    if name not in _HOMES:
+        raise AttributeError(f"module 'imt_agents' has no attribute {name!r}")
+    return getattr(importlib.import_module(f"imt_agents.{_HOMES[name]}"), name)

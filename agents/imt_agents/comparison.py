@@ -1,0 +1,120 @@
+"""Teachers side by side on the same episodes, against the baselines, with confidence intervals."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from gymnasium import spaces
+
+from imt_agents.catalog import hire
+from imt_agents.course import Course
+from imt_agents.evaluation import Entrant, enter
+from imt_agents.greedy import is_exact
+from imt_agents.playing import default_episodes, play
+from imt_agents.result import Result
+from imt_agents.seeds import Purpose, first_seed
+from imt_gym import TeachingError
+from imt_gym.arrays import Array, to_numpy
+
+RESAMPLES = 1000
+
+
+@dataclass(frozen=True)
+class Comparison:
+    env_id: str
+    seed: int
+    results: dict[str, Result]
+
+    @property
+    def reference(self) -> str:
+        """The baseline that differences are taken from."""
+        return next((name for name in self.results if name.startswith("greedy")), "sgd")
+
+    def as_json(self) -> dict[str, Any]:
+        """Each teacher's scores, with 95% bootstrap intervals over the episodes."""
+        reference = self.results[self.reference]
+        teachers = {}
+        for name, result in self.results.items():
+            gaps = result.mean_dists - reference.mean_dists
+            teachers[name] = result.summary() | {
+                "mean_dist_interval": interval(result.mean_dists),
+                "final_sq_dist_interval": interval(result.sq_dist[:, -1], np.median),
+                "mean_dist_gap": float(gaps.mean()),
+                "mean_dist_gap_interval": interval(gaps),
+            }
+        about = {"env": self.env_id, "episodes": len(reference.returns), "seed": self.seed}
+        return about | {"reference": self.reference, "teachers": teachers}
+
+
+def interval(values: Array, statistic: Any = np.mean) -> list[float]:
+    """The 95% percentile bootstrap interval of `statistic` over the first axis."""
+    rng = np.random.default_rng(0)
+    draws = [statistic(values[rng.integers(len(values), size=len(values))]) for _ in range(RESAMPLES)]
+    return [float(end) for end in np.quantile(draws, [0.025, 0.975])]
+
+
+def compare(
+    teachers: list[Any],
+    env_id: str | None = None,
+    episodes: int | None = None,
+    seed: int = 0,
+    env_kwargs: dict[str, Any] | None = None,
+    *,
+    agent: str | type | None = None,
+    **settings: Any,
+) -> Comparison:
+    """Score `teachers`, each as `evaluate` takes it, and the baselines, on the same episodes.
+
+    Without `env_id`, the environment is the first teacher's own.
+    """
+    if not teachers:
+        raise TeachingError("Name at least one teacher to compare.")
+    first = enter(teachers[0], env_id, env_kwargs, seed, agent, settings)
+    shared = first.course.options | {"task": first.course.tasks, "features": None} | (env_kwargs or {})
+    others = [enter(t, first.course.env_id, shared, seed, agent, settings) for t in teachers[1:]]
+    return against_baselines([first, *others], episodes)
+
+
+def against_baselines(entrants: list[Entrant], episodes: int | None) -> Comparison:
+    course = entrants[0].course
+    episodes = default_episodes(course) if episodes is None else episodes
+    named = {entrant.name for entrant in entrants}
+    missing = [entrant for entrant in references(course) if entrant.name not in named]
+    results: dict[str, Result] = {}
+    for name, teacher, own_course in [*entrants, *missing, best_constant(course)]:
+        label = f"{name} ({len(results) + 1})" if name in results else name
+        results[label] = play(teacher, own_course, episodes)
+    return Comparison(course.env_id, course.seed, results)
+
+
+def references(course: Course) -> list[Entrant]:
+    """SGD and, where it has a direct solver, the greedy teacher. That one always knows everything."""
+    course = course.vary(features=())
+    found = [Entrant("sgd", *hire("sgd", course)[:2])]
+    if is_exact(course.lesson):
+        config = course.config
+        name = "greedy" if config.knowledge == "omniscient" else "greedy (omniscient)"
+        told = course.vary(
+            knowledge="omniscient", teacher_features="same", init=config.init, reward=config.reward
+        )
+        found.append(Entrant(name, *hire("greedy", told)[:2]))
+    return found
+
+
+def best_constant(course: Course) -> Entrant:
+    """The constant action with the best return, chosen on episodes of its own."""
+    course = course.vary(features=())
+    space, lesson = course.spec.action_space, course.lesson
+    floats = lesson.student.size + lesson.capability.draws + len(lesson.task.x_val) * lesson.validates * lesson.loss.outputs
+    room = min(512, max(300_000 // floats, 3))
+    actions = np.linspace(-1, 1, 3)
+    if isinstance(space, spaces.Discrete):
+        actions = np.linspace(0, space.n - 1, min(int(space.n), room)).round().astype(int)
+    repeats = min(room // len(actions), 32)
+    students = course.episodes(len(actions) * repeats)
+    seeds = first_seed(Purpose.SELECTION, course.seed) + np.tile(np.arange(repeats), len(actions))
+    students.reset(seeds)
+    taken = np.multiply.outer(actions.repeat(repeats), np.ones(space.shape or (), int))
+    returns = to_numpy(sum(students.step(taken) for _ in range(lesson.steps)))
+    best = actions[returns.reshape(len(actions), repeats).mean(1).argmax()].item()
+    return Entrant(f"constant {best:g}", *hire("constant", course, {"action": best})[:2])

@@ -1,0 +1,75 @@
+"""An environment id with its options: what a teacher is trained or scored on."""
+
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from imt_agents.seeds import Purpose, first_seed
+from imt_gym import Spec, make_sb3_env
+from imt_gym.arrays import lazy
+from imt_gym.config import Config
+from imt_gym.datasets import load_tasks
+from imt_gym.episodes import Episodes
+from imt_gym.lesson import Lesson
+from imt_gym.registry import options_of
+from imt_gym.vector_env import TeachingVectorEnv
+
+if TYPE_CHECKING:
+    from imt_gym.sb3_env import TeachingVecEnv
+
+
+class Course:
+    """A learner gets one as `make_env`: calling it makes a vector environment to train on."""
+
+    def __init__(self, env_id: str, options: dict[str, Any] | None = None, seed: int = 0) -> None:
+        self.env_id, self.seed = env_id, seed
+        self.first_training_seed = first_seed(Purpose.TRAINING, seed)
+        self.options = options_of(env_id) | (options or {})
+        self.task = self.options.pop("task", None)
+        """As the user named it; `tasks` holds it loaded."""
+        self.config = Config.from_options(**self.options)
+        self.tasks = load_tasks(self.task)
+
+    def __call__(self, num_envs: int, **options: Any) -> TeachingVectorEnv:
+        """Unless its `reset` is given a seed, it draws this run's training episodes."""
+        envs = TeachingVectorEnv(num_envs, **self.options | {"task": self.tasks} | options)
+        envs.episodes.seeds[:] = self.first_training_seed + np.arange(num_envs)
+        return envs
+
+    def sb3(self, num_envs: int, **options: Any) -> "TeachingVecEnv":
+        """The same as a Stable-Baselines3 `VecEnv`."""
+        envs = make_sb3_env(self.env_id, num_envs, **self.options | {"task": self.tasks} | options)
+        envs.episodes.seeds[:] = self.first_training_seed + np.arange(num_envs)
+        return envs
+
+    def vary(self, **options: Any) -> "Course":
+        varied = Course(self.env_id, self.options | {"task": self.tasks} | options, self.seed)
+        varied.task = options.get("task", self.task)
+        return varied
+
+    def reading(self, features: tuple[str, ...] | None) -> "Course":
+        """This course for a teacher that reads these features, unless the user has chosen some."""
+        if features is None or self.config.features is not None:
+            return self
+        return self.vary(features=features)
+
+    @lazy
+    def lesson(self) -> Lesson:
+        return Lesson(self.tasks, self.config)
+
+    @lazy
+    def spec(self) -> Spec:
+        return Spec(self.lesson, self.seed)
+
+    def episodes(self, students: int) -> Episodes:
+        return Episodes(self.tasks, self.lesson, students)
+
+    def interface(self) -> dict[str, Any]:
+        """What must be the same for a teacher trained here to act somewhere else."""
+        return {
+            "capability": self.config.capability,
+            "action space": str(self.spec.action_space),
+            "student size": self.spec.lesson.student.size,
+            "features": list(self.lesson.features),
+            "observation size": self.lesson.columns,
+        }

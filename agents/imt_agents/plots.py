@@ -1,0 +1,85 @@
+"""Teaching curves."""
+
+from collections.abc import Sequence
+from os import PathLike
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.backends.backend_agg import FigureCanvasAgg
+from matplotlib.figure import Figure
+
+from imt_agents.result import Result
+from imt_gym import TeachingError
+from imt_gym.arrays import Array
+from imt_gym.files import atomic_write
+
+TITLES = {
+    "sq_dist": "squared distance to w*",
+    "train_loss": "training loss",
+    "test_loss": "test loss",
+    "test_accuracy": "test accuracy",
+    "difficulty": "difficulty ‖g‖² of the example taught",
+    "usefulness": "usefulness ⟨w − w*, g⟩ of the example taught",
+}
+BASELINE_STYLES: dict[str, dict[str, Any]] = {
+    "sgd": {"color": "0.15", "ls": "--"},
+    "constant": {"color": "0.6", "ls": ":"},
+}
+FLOOR = 1e-16
+
+
+def curves_figure(
+    results: dict[str, Result], title: str = "", panels: Sequence[str] | None = None
+) -> Figure:
+    """Each teacher's median over the episodes, in a band between the quartiles."""
+    first = next(iter(results.values()))
+    if panels is None:
+        tested = [name for name in ("test_accuracy", "test_loss") if name in first.summary()]
+        panels = ("sq_dist", "train_loss", *tested[:1])
+    figure = Figure(figsize=(0.6 + 4 * len(panels), 3.7), dpi=110, layout="constrained")
+    for axes, panel in zip(figure.subplots(1, len(panels), squeeze=False)[0], panels, strict=True):
+        draw_curves(axes, results, panel)
+    lines = figure.axes[0].get_lines()
+    figure.axes[0].legend(lines, [literal(name) for name in results], frameon=False, fontsize=9)
+    if title:
+        figure.suptitle(literal(title))
+    return figure
+
+
+def draw_curves(axes: Axes, results: dict[str, Result], panel: str) -> None:
+    lowest, highest = np.inf, 0.0
+    for name, result in results.items():
+        values, steps = getattr(result, panel), result.curve_steps
+        if panel == "sq_dist":
+            steps = np.unique(np.linspace(0, values.shape[1] - 1, 1001).round().astype(int))
+            values = values[:, steps].clip(FLOOR)
+        low, middle, high = np.quantile(values, [0.25, 0.5, 0.75], axis=0)
+        (line,) = axes.plot(steps, middle, **BASELINE_STYLES.get(name.split()[0].lower(), {}))
+        axes.fill_between(steps, low, high, color=line.get_color(), alpha=0.15, lw=0)
+        lowest, highest = min(lowest, np.nanmin(middle)), max(highest, np.nanmax(middle))
+    if panel != "usefulness" and lowest > 0 and highest > 100 * lowest:
+        axes.set_yscale("log")
+    axes.set(title=TITLES[panel], xlabel="student updates")
+    axes.title.set_fontsize(11)
+    axes.spines[["top", "right"]].set_visible(False)
+
+
+def literal(text: str) -> str:
+    """A user's text, safe from being read as Matplotlib's maths."""
+    return text.replace("$", r"\$")
+
+
+def pixels(figure: Figure) -> Array:
+    canvas: Any = FigureCanvasAgg(figure)
+    canvas.draw()
+    return np.asarray(canvas.buffer_rgba())[:, :, :3]
+
+
+def save_figure(figure: Figure, path: str | PathLike[str]) -> None:
+    kind = Path(path).suffix.lstrip(".").lower()
+    if kind not in ("png", "pdf", "svg"):
+        raise TeachingError(f"Cannot save a plot as {path}. End the name in .png, .pdf or .svg.")
+    with atomic_write(path) as file:
+        figure.savefig(file, format=kind)

@@ -1,0 +1,45 @@
+"""What a teacher is. It needs no base class: any object with these methods will do."""
+
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, Protocol, runtime_checkable
+
+from imt_gym import View
+from imt_gym.arrays import Array
+
+if TYPE_CHECKING:
+    from imt_agents.course import Course
+
+
+@runtime_checkable
+class Teacher(Protocol):
+    """Built as `Teacher(spec, **settings)`. Besides `act` it may have:
+
+    - `features`: the observation groups that it reads; `()` for none.
+    - `needs`: keys of `imt_gym.needs.NEEDS`; an environment that lacks one is refused.
+    - `reset(mask)`: called as episodes begin, with one flag for each student.
+    """
+
+    def act(self, observations: Array, view: View) -> Any:
+        """One action for each row of `observations`, for any number of rows."""
+
+
+class Report(Protocol):
+    def __call__(self, steps: int, **scalars: float) -> None:
+        """Say how many environment steps this call of `learn` has taken, and log any scalars.
+
+        The teacher may be evaluated and saved before this returns.
+        """
+
+
+@runtime_checkable
+class Learner(Teacher, Protocol):
+    """It may also have `default_steps`, its training budget when the user names none."""
+
+    def learn(self, make_env: "Course", steps: int, report: Report) -> None: ...
+
+
+@runtime_checkable
+class Saveable(Protocol):
+    def save(self, folder: Path) -> None: ...
+
+    def load(self, folder: Path) -> None: ...

@@ -1,0 +1,159 @@
+"""A run folder. Whenever a run is killed, what is in the folder is whole.
+
+    config.json        the format version, every setting, the seed and library versions
+    tasks/0.npz        a copy of the task, unless it is a built-in one
+    checkpoints/<n>/   the teacher after n environment steps
+    progress.json      which checkpoint is the last, and which the best
+    result.json, curves.png, events.out.tfevents.*
+"""
+
+import json
+import os
+import shutil
+import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager
+from importlib.metadata import version
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from imt_agents.course import Course
+from imt_agents.protocol import Saveable
+from imt_gym import TeachingError
+from imt_gym.datasets.builtin import TASKS
+from imt_gym.files import atomic_write
+from imt_gym.students import STUDENTS
+
+FORMAT_VERSION = 1
+LIBRARIES = ("imt-gym", "gymnasium", "numpy", "torch", "stable-baselines3")
+CONFIG = {"agent": str, "settings": dict, "env": str, "options": dict, "seed": int, "steps": int}
+
+
+class Progress(NamedTuple):
+    last: int
+    best: int
+    best_return: float
+
+
+class RunFolder:
+    def __init__(self, path: str | os.PathLike[str]) -> None:
+        self.path = Path(path)
+
+    def create(self, config: dict[str, Any], course: Course) -> None:
+        """Fill a folder beside this one and rename it, so that a run appears whole or not at all."""
+        taken = TeachingError(
+            f"{self.path} already exists, and a run never overwrites. "
+            "Pass --resume (resume=True) to continue it, or choose another folder."
+        )
+        if self.path.is_file() or (self.path.exists() and any(self.path.iterdir())):
+            raise taken
+        built_in = isinstance(course.task, str) and course.task in TASKS
+        described = config | {
+            "format_version": FORMAT_VERSION,
+            "task": course.task if built_in else len(course.tasks),
+            "student": course.tasks[0].student.kind,
+            "versions": {name: version(name) for name in LIBRARIES},
+        }
+        final = self.path.resolve()
+        final.parent.mkdir(parents=True, exist_ok=True)
+        with tempfile.TemporaryDirectory(prefix=f".{final.name}.", dir=final.parent) as scratch:
+            draft = Path(scratch) / "run"
+            write_json(draft / "config.json", described)
+            for index, task in enumerate(() if built_in else course.tasks):
+                task.save(draft / "tasks" / f"{index}.npz")
+            try:
+                draft.replace(final)
+            except OSError:
+                raise taken from None
+
+    @contextmanager
+    def locked(self) -> Iterator[None]:
+        """The operating system releases the lock when a run dies, so it is never stale."""
+        import filelock
+
+        lock = filelock.FileLock(self.path / ".lock")
+        try:
+            lock.acquire(blocking=False)
+        except filelock.Timeout:
+            raise TeachingError(f"Another run is using {self.path}. Wait for it to end.") from None
+        try:
+            yield
+        finally:
+            lock.release()
+
+    def config(self) -> dict[str, Any]:
+        if not (self.path / "config.json").is_file():
+            raise TeachingError(f"{self.path} is not a run folder: it has no config.json.")
+        config = self._read("config.json", {"format_version": int})
+        if config["format_version"] > FORMAT_VERSION:
+            raise TeachingError(
+                f"{self.path} has format version {config['format_version']}, and this imt-gym "
+                f"reads up to {FORMAT_VERSION}. Upgrade imt-gym."
+            )
+        return self._read("config.json", CONFIG | {"task": str | int, "student": str})
+
+    def lacks_student(self, options: dict[str, Any]) -> bool:
+        """Whether the run's student is the user's own code, which `options` gives again."""
+        return "task" in options and self.config()["student"] not in STUDENTS
+
+    def course(self, options: dict[str, Any]) -> Course:
+        config = self.config()
+        task = config["task"]
+        if isinstance(task, int):
+            task = [self.path / "tasks" / f"{index}.npz" for index in range(min(task, 100_000))]
+        return Course(config["env"], config["options"] | {"task": task} | options, config["seed"])
+
+    def progress(self) -> Progress | None:
+        if not (self.path / "progress.json").exists():
+            return None
+        saved = self._read("progress.json", {"last": int, "best": int, "best_return": float})
+        return Progress(*(saved[name] for name in Progress._fields))
+
+    def checkpoint(self, teacher: Saveable, progress: Progress) -> None:
+        """Save the teacher as `progress.last`. Writing progress.json is what makes it count."""
+        folder = self.path / "checkpoints" / str(progress.last)
+        shutil.rmtree(folder, ignore_errors=True)  # a killed run may have left half of one
+        folder.mkdir(parents=True)
+        teacher.save(folder)
+        write_json(self.path / "progress.json", progress._asdict())
+        for other in folder.parent.iterdir():
+            if other.name not in (str(progress.last), str(progress.best)):
+                shutil.rmtree(other, ignore_errors=True)
+
+    def restore(self, teacher: Saveable, which: str) -> None:
+        progress = self.progress()
+        if progress is None:
+            raise TeachingError(f"{self.path} has no checkpoint yet. Continue it with --resume.")
+        teacher.load(self.path / "checkpoints" / str(getattr(progress, which)))
+
+    def _read(self, name: str, expected: dict[str, Any]) -> dict[str, Any]:
+        path = self.path / name
+        try:
+            saved = json.loads(path.read_bytes())
+        except (ValueError, RecursionError) as error:
+            raise TeachingError(f"{path} is damaged: {error}.") from error
+        for key, kind in expected.items():
+            if not isinstance(saved, dict) or not isinstance(saved.get(key), kind):
+                raise TeachingError(f"{path} is not from an imt-gym run: it has no valid {key!r}.")
+        return dict(saved)
+
+
+def as_json(value: Any) -> Any:
+    """`value` as it will be after a trip through a JSON file."""
+
+    def plain(item: Any) -> Any:
+        if isinstance(item, np.ndarray | np.generic):
+            return item.tolist()
+        raise TeachingError(
+            f"{item!r} cannot be stored in a run folder. Settings must be numbers, text, lists or "
+            "dicts, so that loading a run never runs code."
+        )
+
+    return json.loads(json.dumps(value, default=plain))
+
+
+def write_json(path: Path, value: Any) -> None:
+    with atomic_write(path) as file:
+        file.write(json.dumps(as_json(value), indent=2).encode() + b"\n")

@@ -1,0 +1,94 @@
+"""The `report` that a learner calls: it logs, evaluates, and keeps the last and best checkpoints."""
+
+import time
+from collections.abc import Callable
+
+from imt_agents.comparison import references
+from imt_agents.course import Course
+from imt_agents.playing import default_episodes, play
+from imt_agents.protocol import Saveable, Teacher
+from imt_agents.result import Result
+from imt_agents.runs.board import Board
+from imt_agents.runs.folder import Progress, RunFolder
+from imt_agents.seeds import Purpose
+
+EVALUATIONS, LOG_POINTS, PICTURES = 12, 200, 3
+SAVE_SECONDS = 30.0
+
+OnProgress = Callable[[int, int, dict[str, float]], None]
+"""Called with the steps done, the steps in all, and the latest scores."""
+
+
+class Monitor:
+    """Evaluations fall at fixed step counts, so the best checkpoint does not depend on the clock."""
+
+    def __init__(
+        self,
+        teacher: Teacher,
+        course: Course,
+        run: RunFolder,
+        board: Board,
+        total: int,
+        on_progress: OnProgress | None,
+    ) -> None:
+        self.teacher, self.course, self.run, self.board = teacher, course, run, board
+        self.total, self.on_progress = total, on_progress
+        self.progress = run.progress()
+        self.offset = self.step = self.logged_step = self.progress.last if self.progress else 0
+        self.evaluated_step = self.step
+        self.saved_at = self.logged_at = time.monotonic()
+        self.scores: dict[str, float] = {}
+        self.references = {name: self._play(*rest) for name, *rest in references(course)}
+
+    def __call__(self, steps: int, **scalars: float) -> None:
+        before, self.step = self.step, max(self.offset + int(steps), self.step)
+        if self._crossed(before, LOG_POINTS):
+            now = time.monotonic()
+            speed = (self.step - self.logged_step) / max(now - self.logged_at, 1e-9)
+            tags = {tag if "/" in tag else f"train/{tag}": value for tag, value in scalars.items()}
+            self.board.scalars(self.step, tags | {"time/steps_per_second": speed})
+            self.logged_step, self.logged_at = self.step, now
+        if self._crossed(before, EVALUATIONS):
+            self.evaluate(picture=self._crossed(before, PICTURES) and self.step < self.total)
+        elif self.progress and self.step > before and time.monotonic() > self.saved_at + SAVE_SECONDS:
+            self._save(self.progress._replace(last=self.step))
+        if self.on_progress:
+            self.on_progress(self.step, self.total, self.scores)
+
+    def evaluate(self, picture: bool = False) -> None:
+        """Score the teacher on the selection episodes, and save it."""
+        started = time.monotonic()
+        result = self._play(self.teacher, self.course)
+        self.scores, self.evaluated_step = result.summary(), self.step
+        self.board.evaluation(self.step, result, self.references)
+        if picture:
+            self.board.teaching_curve(self.step, {"teacher": result} | self.references)
+            if hasattr(self.teacher, "pictures"):
+                for tag, rgb in self.teacher.pictures().items():
+                    self.board.image(tag, self.step, rgb)
+        score = self.scores["return"]
+        if self.progress is None or score > self.progress.best_return:
+            self._save(Progress(self.step, self.step, score))
+        else:
+            self._save(self.progress._replace(last=self.step))
+        self.logged_at += time.monotonic() - started
+
+    def finish(self) -> None:
+        """Count whatever the learner did after its last report."""
+        if self.evaluated_step < self.total:
+            self.step = max(self.step + (self.step == self.evaluated_step), self.total)
+            self.evaluate()
+
+    def _crossed(self, before: int, parts: int) -> bool:
+        return self.step * parts // self.total > before * parts // self.total
+
+    def _play(self, teacher: Teacher, course: Course) -> Result:
+        course = course.vary(reward=course.lesson.reward.objective)
+        episodes = max(default_episodes(course) // 4, 1)
+        return play(teacher, course, episodes, Purpose.SELECTION, curve_points=10)
+
+    def _save(self, progress: Progress) -> None:
+        self.board.flush()
+        if isinstance(self.teacher, Saveable):
+            self.run.checkpoint(self.teacher, progress)
+        self.progress, self.saved_at = progress, time.monotonic()
