@@ -166,7 +166,9 @@ class Episodes:
             return self._w0[:, task]
         std = config.init_std or np.array([member.init_std for member in self.tasks])[task]
         noise = std * streams.normals(keys, student.size)
-        return student.centred(noise) if isinstance(student, Linear) else self._w0[:, task] + noise
+        if not isinstance(student, Linear):  # far from its own w0, a network's w* means nothing
+            return self._w0[:, task] + noise
+        return student.centred(noise)
 
     def _given_seeds(self, seeds: Seeds) -> Array:
         """One seed for each student, or −1 where none is given."""

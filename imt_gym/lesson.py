@@ -202,7 +202,7 @@ class Lesson:
         """x (T·M, D) and y (T·M, K), row by row, so that a draw costs the same in any pool."""
         self.validates = self.config.reward.startswith("validation")
         self._pools = [
-            (np.delete(t.x_train, t.held_out, 0), np.delete(t.y_train, t.held_out))
+            (np.delete(t.x_train, t.held_out, 0), np.delete(t.y_train, t.held_out, 0))
             if self.validates
             else (t.x_train, t.y_train)
             for t in self.tasks
@@ -250,10 +250,10 @@ class Lesson:
     def _gather(self, table: Array, rows: Array, task: Array) -> Array:
         if len(self.tasks) > 1:
             rows = rows + task * self.pool_size
-        if self.device is not None:
-            return table[rows].permute(2, 0, 1)
-        gathered = take(table, rows).transpose(2, 0, 1)
-        return np.ascontiguousarray(gathered) if len(gathered) <= 32 else gathered
+        width = table.shape[1]
+        if self.device is None and width <= 32 and width * len(rows) <= 2000:
+            return np.ascontiguousarray(take(table, rows).transpose(2, 0, 1))
+        return take(table, rows.T).swapaxes(0, 2)  # as batched matrix products want them
 
     @lazy
     def _targets(self) -> Array:
@@ -265,8 +265,9 @@ class Lesson:
         self.require("Reading the validation loss", "validation")
         splits = [(task.x_val, task.y_val) for task in self.tasks]
         if self.config.validate_on == "all":
+            labels = self.task.labels
             splits = [
-                (np.concatenate([x, pool_x]), np.concatenate([y, pool_y]))
+                (np.concatenate([x, pool_x]), np.concatenate([labels(y), labels(pool_y)]))
                 for (x, y), (pool_x, pool_y) in zip(splits, self._pools, strict=True)
             ]
         return self.stack(splits)

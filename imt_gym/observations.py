@@ -35,6 +35,15 @@ def scaled_displacement(moment: Moment) -> Array:
     return moment.displacement / moment.lesson.weight_scale
 
 
+def unit_weights(moment: Moment) -> Array:
+    return moment.state.weights / norm(moment.state.weights)
+
+
+def unit_displacement(moment: Moment) -> Array:
+    """w − w* after each is normalised (appendix C)."""
+    return unit_weights(moment) - moment.target / norm(moment.target)
+
+
 def distance(moment: Moment) -> Array:
     lesson = moment.lesson
     return moment.distance[None] / (lesson.weight_scale * lesson.student.size**0.5)
@@ -103,6 +112,8 @@ FEATURES = {
     "displacement": Feature(displacement, "weights", BOTH),
     "inner_products": Feature(inner_products, "options", BOTH),
     "scaled_displacement": Feature(scaled_displacement, "weights", BOTH),
+    "unit_weights": Feature(unit_weights, "weights", ("weights",)),
+    "unit_displacement": Feature(unit_displacement, "weights", BOTH),
     "distance": Feature(distance, "one", BOTH),
     "usefulness": Feature(usefulness, "options", BOTH),
     "difficulty": Feature(difficulty, "options", ("weights",)),

@@ -25,6 +25,8 @@ class Plane:
     def __init__(self, task: Task) -> None:
         rows = np.linspace(0, len(task.x_train) - 1, min(len(task.x_train), MAX_POINTS)).astype(int)
         x, self.y = task.x_train[rows].astype(np.float64), task.y_train[rows]
+        if self.y.ndim == 2:  # soft labels
+            self.y = self.y.argmax(1) if self.y.shape[1] > 1 else self.y[:, 0]
         features = x.shape[1]
         self.centre, self.axes = np.zeros(features), np.eye(features, 2)
         if features > 2 or not task.classes:

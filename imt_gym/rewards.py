@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 from imt_gym.arrays import Array, cast
 from imt_gym.classroom import Moment
+from imt_gym.students.losses import correct
 
 
 class Reward(NamedTuple):
@@ -46,8 +47,7 @@ def validation_progress(before: Moment, after: Moment) -> Array:
 
 def validation_accuracy(before: Moment, after: Moment) -> Array:
     trial = after.validation
-    margin = after.lesson.loss.margin(trial.forward.outputs, trial.batch.y)
-    return cast(margin > 0, margin.dtype).mean(0)
+    return cast(correct(trial.forward.outputs, trial.batch.y), trial.residual.dtype).mean(0)
 
 
 REWARDS = {

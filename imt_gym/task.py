@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from imt_gym.arrays import Array, lazy, read_only
-from imt_gym.errors import TeachingError, check_count, check_number
+from imt_gym.errors import TeachingError, check_choice, check_count, check_number, keywords
 from imt_gym.students import Student
 
 MAX_HORIZON = 10_000_000
@@ -30,7 +30,7 @@ class Task:
 
     x_train: Array
     y_train: Array
-    """Indices into `classes`, or numbers for regression."""
+    """Indices into `classes`, or numbers for regression; a distilled set has soft labels (M, K)."""
     x_test: Array
     y_test: Array
     x_val: Array
@@ -62,12 +62,14 @@ class Task:
         self._freeze("held_out", np.asarray(self.held_out, np.int64))
         for split in ("train", "test", "val"):
             x, y = (as_finite(name, getattr(self, name)) for name in (f"x_{split}", f"y_{split}"))
-            if x.ndim != 2 or y.shape != x.shape[:1] or x.shape[1] != len(self.scaler.x_mean):
+            shapes = [x.shape[:1], (*x.shape[:1], self.student.loss.outputs)]
+            if x.ndim != 2 or y.shape not in shapes or x.shape[1] != len(self.scaler.x_mean):
                 raise TeachingError(f"x_{split} {x.shape} and y_{split} {y.shape} do not fit.")
-            if self.classes and not np.isin(y, range(len(self.classes))).all():
+            hard = self.classes and y.ndim == 1
+            if hard and not np.isin(y, range(len(self.classes))).all():
                 raise TeachingError(f"y_{split} must hold indices into classes {self.classes}.")
             self._freeze(f"x_{split}", np.ascontiguousarray(x, self.student.dtype))
-            self._freeze(f"y_{split}", y.astype(np.int64) if self.classes else y)
+            self._freeze(f"y_{split}", y.astype(np.int64) if hard else y)
         if not np.all((self.held_out >= 0) & (self.held_out < len(self.x_train))):
             raise TeachingError("held_out must hold row numbers of x_train.")
 
@@ -81,7 +83,16 @@ class Task:
         """A task from arrays or DataFrames; `datasets.prepare.prepare_task` lists the choices."""
         from imt_gym.datasets.prepare import prepare_task
 
+        for name in choices:
+            check_choice("keyword", name, keywords(prepare_task)[3:])
         return prepare_task(x_train, y_train, x_test, y_test, **choices)
+
+    @staticmethod
+    def from_table(table: Any, target: str, **choices: Any) -> "Task":
+        """A task from a CSV or Parquet file, or a DataFrame, with a fifth kept back for testing."""
+        from imt_gym.datasets.table import task_from_table
+
+        return task_from_table(table, target, **choices)
 
     @staticmethod
     def load(path: str | PathLike[str], student: Any = None) -> "Task":
@@ -118,7 +129,9 @@ class Task:
 
 def as_labels(y: Array, student: Student) -> Array:
     outputs = student.loss.outputs
-    return (y[:, None] if outputs == 1 else y[:, None] == np.arange(outputs)).astype(student.dtype)
+    if y.ndim == 1:
+        y = y[:, None] if outputs == 1 else y[:, None] == np.arange(outputs)
+    return y.astype(student.dtype)
 
 
 def as_finite(name: str, values: Any, limit: float = MAX_MAGNITUDE) -> Array:

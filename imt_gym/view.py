@@ -117,15 +117,15 @@ class View:
     def query(self, x: Any = None, *, rows: Any = None) -> Array:
         """The student's outputs (N, Q, K) on inputs (N, Q, D), or on pool rows (N, Q).
 
-        They are logits or numbers, or with `answers="sign"` only their signs. A query does not
-        train the student, and each one is counted.
+        With 1 for N, all students get the same questions. The answers are logits or numbers,
+        or with `answers="sign"` only their signs. A query does not train the student, and each one is counted.
         """
         moment, lesson = self._moment, self._moment.lesson
         if rows is not None:
             inputs = lesson.inputs(rows.T, moment.state.task)
         else:
-            shape = to_numpy(x).shape
-            if len(shape) != 3 or shape[::2] != (self.num_students, self._known.x.shape[1]):
+            shape, features = to_numpy(x).shape, self._known.x.shape[1]
+            if len(shape) != 3 or shape[0] not in (1, self.num_students) or shape[2] != features:
                 raise TeachingError(f"A query has shape (students, queries, features), not {shape}.")
             inputs = lesson.array(x if lesson.lens is None else to_numpy(x) @ lesson.lens)
             inputs = inputs.swapaxes(0, 2)

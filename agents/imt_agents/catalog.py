@@ -27,7 +27,37 @@ TEACHERS = {
     "random": Entry("scripted:Random", "a uniformly random action"),
     "constant": Entry("scripted:Constant", "the same action at every step"),
     "greedy": Entry("greedy:Greedy", "the best action for this step alone"),
+    "imt_last": Entry("greedy.hybrids:ImtLast", "the best real input, then its best label"),
+    "dht_last": Entry("greedy.hybrids:DhtLast", "the best input for a random label, relabelled"),
+    "combination": Entry("greedy.hybrids:Combination", "the best input in the pool's span"),
+    "rescalable": Entry("greedy.hybrids:Rescalable", "the best multiple of a real input"),
+    "shortlist": Entry("greedy.shortlist:Shortlist", "greedy on a large pool, rescanning rarely"),
+    "lst": Entry("greedy.lst:Lst", "locality-sensitive teaching: a hash lookup in a large pool"),
+    "smoothing": Entry("heuristics:FixedSmoothing", "label smoothing by a fixed amount"),
+    "distillation": Entry("heuristics:Distillation", "knowledge distillation from the target"),
+    "mixup": Entry("heuristics:BetaMixup", "mixup with λ from a Beta distribution"),
+    "disturb_label": Entry("heuristics:DisturbLabel", "now and then, a random label"),
+    "self_training": Entry("heuristics:SelfTraining", "now and then, the student's own guess"),
+    "curriculum": Entry("heuristics:Curriculum", "easy examples first, hard ones last"),
+    "semi_hard": Entry("heuristics:SemiHard", "the hardest example that is classified rightly"),
+    "uncertainty": Entry("heuristics:Uncertainty", "the example the student is least sure of"),
+    "coreset": Entry("heuristics:Coreset", "SGD on a small k-means summary of the pool"),
+    "jitter": Entry("heuristics:Jitter", "the example drawn, plus Gaussian noise"),
+    "planner": Entry("planning.planner:Planner", "optimal control: the near-optimal yardstick"),
+    "lookahead": Entry("planning.planner:Lookahead", "plans a few steps at a time"),
+    "straight_line": Entry("planning.lessard:StraightLine", "heads straight for w*, at full speed"),
+    "shooting": Entry("planning.lessard:Shooting", "minimum-time teaching, by shooting"),
     "reinforce": Entry("reinforce:Reinforce", "policy gradient, with a direction or MLP policy"),
+    "l2t": Entry("reinforce:Reinforce", "Learning to Teach: reinforce, keeping or dropping"),
+    "unrolled": Entry("unrolled:Unrolled", "trained by back-propagating through the student"),
+    "unrolled_thesis": Entry("unrolled:Unrolled", "the same, by the thesis's own recipe"),
+    "reweighter": Entry("unrolled:Unrolled", "learning to reweight: unrolled, on Reweight"),
+    "gan": Entry("unrolled.generative:Gan", "unrolled, with inputs that must fool a discriminator"),
+    "vae": Entry("unrolled.generative:Vae", "unrolled, with inputs from a frozen decoder"),
+    "surrogate": Entry("black_box:Surrogate", "hidden student: bounds G from its outputs"),
+    "imitation": Entry("black_box:Imitation", "hidden student: fits a copy, one query a step"),
+    "active": Entry("black_box:Active", "hidden student: examines it once, then simulates it"),
+    "performative": Entry("performative:Performative", "teaches a network's last layer, without w*"),
     "ppo": Entry("sb3:Sb3", "Stable-Baselines3's PPO"),
     "a2c": Entry("sb3:Sb3", "Stable-Baselines3's A2C"),
     "dqn": Entry("sb3:Sb3", "Stable-Baselines3's DQN (discrete actions)"),
@@ -49,7 +79,7 @@ def hire(agent: str | type, course: Course, settings: dict[str, Any] | None = No
     kind, name = teacher_class(agent), agent_name(agent)
     settings = preset(name, course) | (settings or {})
     course = course.reading(getattr(kind, "features", None))
-    course.spec.require(name, *getattr(kind, "needs", ()))
+    check_fit(name, kind, course)
 
     parameters = list(inspect.signature(kind).parameters.values())
     if not parameters:
@@ -65,6 +95,16 @@ def hire(agent: str | type, course: Course, settings: dict[str, Any] | None = No
     if dataclasses.is_dataclass(own) and not isinstance(own, type):
         defaults = dataclasses.asdict(own)
     return Hired(teacher, course.reading(getattr(teacher, "features", None)), defaults | settings)
+
+
+def check_fit(name: str, teacher: Any, course: Course) -> None:
+    """Refuse an environment that lacks what the teacher says it needs."""
+    suited = getattr(teacher, "capabilities", None)
+    if suited and course.config.capability not in suited:
+        raise TeachingError(
+            f"{name} needs a {' or '.join(suited)} environment, not {course.config.capability}."
+        )
+    course.spec.require(name, *getattr(teacher, "needs", ()))
 
 
 def agent_name(agent: str | type) -> str:

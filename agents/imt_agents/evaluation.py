@@ -4,7 +4,7 @@ import os
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from imt_agents.catalog import TEACHERS, agent_name, hire
+from imt_agents.catalog import TEACHERS, agent_name, check_fit, hire
 from imt_agents.course import Course
 from imt_agents.playing import default_episodes, play
 from imt_agents.protocol import Saveable, Teacher
@@ -58,12 +58,13 @@ def load(folder: str | os.PathLike[str], agent: str | type | None = None, **env_
         if not isinstance(teacher, Saveable):
             raise TeachingError(f"{config['agent']} has no save and load, so no weights were kept.")
         run.restore(teacher, "best")
-    return remember_course(teacher, course)
+    return remember_origin(teacher, course, run)
 
 
-def remember_course(teacher: Teacher, course: Course) -> Teacher:
+def remember_origin(teacher: Teacher, course: Course, run: RunFolder) -> Teacher:
     """Note on a trained teacher where it was trained, so that `evaluate` can check the next place."""
     object.__setattr__(teacher, "trained_on", course)
+    object.__setattr__(teacher, "run_folder", run.path)
     return teacher
 
 
@@ -97,7 +98,7 @@ def enter(
     elif not isinstance(teacher, Teacher):
         teacher = Predictor(teacher, course)
     course = course.reading(getattr(teacher, "features", None))
-    course.spec.require(name, *getattr(teacher, "needs", ()))
+    check_fit(name, teacher, course)
     return Entrant(name, teacher, course)
 
 

@@ -15,6 +15,8 @@ from imt_gym.arrays import Array, to_numpy
 from imt_gym.classroom import Moment
 from imt_gym.episodes import Episodes
 from imt_gym.errors import check_count
+from imt_gym.lesson import Lesson
+from imt_gym.students.losses import correct
 
 CURVE_ROWS = 1000
 """Loss and accuracy curves are taken on at most this many rows of each split."""
@@ -41,7 +43,7 @@ def play(
     marks = np.unique(np.linspace(0, lesson.horizon, curve_points + 1).round().astype(int))
     floats = lesson.floats_per_student + CURVE_ROWS * lesson.loss.outputs
     at_once = max(FLOATS_AT_ONCE // (floats + getattr(teacher, "floats_per_student", 0)), 1)
-    start, curves = first_seed(purpose, course.seed), Curves(course)
+    start, curves = first_seed(purpose, course.seed), Curves(lesson)
     parts = []
     for done in range(0, episodes, at_once):
         students = course.episodes(min(at_once, episodes - done))
@@ -98,14 +100,14 @@ def _play_through(
 class Curves:
     """Measures loss and accuracy on a capped sample of each split."""
 
-    def __init__(self, course: Course) -> None:
-        lesson, task = course.lesson, course.tasks[0]
+    def __init__(self, lesson: Lesson) -> None:
+        task = lesson.task
         train, test = (
             np.random.default_rng(0).choice(size, min(size, CURVE_ROWS), replace=False)
             for size in (len(task.x_train), len(task.x_test))
         )
-        self.train = lesson.stack([(t.x_train[train], t.y_train[train]) for t in course.tasks])
-        self.test = lesson.stack([(t.x_test[test], t.y_test[test]) for t in course.tasks])
+        self.train = lesson.stack([(t.x_train[train], t.y_train[train]) for t in lesson.tasks])
+        self.test = lesson.stack([(t.x_test[test], t.y_test[test]) for t in lesson.tasks])
 
     def measure(self, moment: Moment) -> dict[str, Array]:
         lesson, loss = moment.lesson, moment.lesson.loss
@@ -120,5 +122,5 @@ class Curves:
             tested = outputs_and_labels(self.test)
             measured["test_loss"] = loss.value(*tested).mean(0)
             if loss.classes:
-                measured["test_accuracy"] = to_numpy(loss.margin(*tested) > 0).mean(0)
+                measured["test_accuracy"] = to_numpy(correct(*tested)).mean(0)
         return measured | {"train_loss": loss.value(*outputs_and_labels(self.train)).mean(0)}

@@ -13,6 +13,7 @@ from matplotlib.figure import Figure
 from imt_agents.result import Result
 from imt_gym import TeachingError
 from imt_gym.arrays import Array
+from imt_gym.errors import check_choice
 from imt_gym.files import atomic_write
 
 TITLES = {
@@ -38,6 +39,8 @@ def curves_figure(
     if panels is None:
         tested = [name for name in ("test_accuracy", "test_loss") if name in first.summary()]
         panels = ("sq_dist", "train_loss", *tested[:1])
+    for panel in panels:
+        check_choice("panel", panel, TITLES)
     figure = Figure(figsize=(0.6 + 4 * len(panels), 3.7), dpi=110, layout="constrained")
     for axes, panel in zip(figure.subplots(1, len(panels), squeeze=False)[0], panels, strict=True):
         draw_curves(axes, results, panel)

@@ -16,6 +16,7 @@ class Teacher(Protocol):
 
     - `features`: the observation groups that it reads; `()` for none.
     - `needs`: keys of `imt_gym.needs.NEEDS`; an environment that lacks one is refused.
+    - `capabilities`: the only ones that it can teach with.
     - `reset(mask)`: called as episodes begin, with one flag for each student.
     """
 
@@ -33,7 +34,12 @@ class Report(Protocol):
 
 @runtime_checkable
 class Learner(Teacher, Protocol):
-    """It may also have `default_steps`, its training budget when the user names none."""
+    """It may also have:
+
+    - `default_steps`: its training budget when the user names none.
+    - `keeps_last`: True if the checkpoint to keep is the last, not the one with the best return.
+    - `pictures()`: a dict of RGB arrays to show in TensorBoard.
+    """
 
     def learn(self, make_env: "Course", steps: int, report: Report) -> None: ...
 

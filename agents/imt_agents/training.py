@@ -14,7 +14,7 @@ import torch
 from imt_agents.catalog import TEACHERS, Hired, agent_name, hire
 from imt_agents.comparison import against_baselines
 from imt_agents.course import Course
-from imt_agents.evaluation import DEFAULT_ENV, Entrant, remember_course
+from imt_agents.evaluation import DEFAULT_ENV, Entrant, remember_origin
 from imt_agents.plots import curves_figure, save_figure
 from imt_agents.protocol import Learner, Saveable
 from imt_agents.runs.board import Board
@@ -66,7 +66,7 @@ def train(
         with run.locked():
             write_json(run.path / "config.json", run.config() | {"steps": config["steps"]})
             _run(run, hired, config, episodes, on_progress)
-    return remember_course(hired.teacher, hired.course)
+    return remember_origin(hired.teacher, hired.course, run)
 
 
 def new_folder(agent: str, env_id: str) -> Path:

@@ -25,6 +25,11 @@ def load_tasks(task: Any) -> tuple[Task, ...]:
     if isinstance(task, str | PathLike):
         if not Path(task).suffix and not Path(task).exists():
             check_choice("task", str(task), TASKS)
+        if Path(task).suffix.lower() in (".csv", ".tsv", ".txt", ".parquet"):
+            raise TeachingError(
+                f"{task} is a table, so name the column to predict: --target COLUMN, or in Python "
+                "task=Task.from_table(path, target)."
+            )
         return (Task.load(task),)
     raise TeachingError(
         "This environment needs a task. Pass task= a Task, a task file, a built-in name such as "

@@ -39,13 +39,19 @@ def prepare_task(
     """Every choice left as None follows a rule in docs/tasks.md, and is named in `Task.notes`."""
     check_count("horizon", horizon, 1, MAX_HORIZON)
     splits = {"train": (x_train, y_train), "test": (x_test, y_test), "val": (x_val, y_val)}
+    notes: list[str] = []
+    if hasattr(x_train, "columns"):
+        from imt_gym.datasets.columns import encode_frames
+
+        encoded = encode_frames([x for x, _ in splits.values()], notes)
+        splits = {name: (x, splits[name][1]) for name, x in zip(splits, encoded, strict=True)}
     xs, raw_ys = _read_splits(splits)
     classes = find_classes(raw_ys["train"], student)
     ys = {split: encode_labels(f"y_{split}", y, classes) for split, y in raw_ys.items()}
     rows, features = xs["train"].shape
     check_size(rows, features + len(classes))
     model = make_student(student, features, len(classes), bias)
-    notes = [f"student: {model.kind}" + (f", {len(classes)} classes" if classes else "")]
+    notes.append(f"student: {model.kind}" + (f", {len(classes)} classes" if classes else ""))
 
     scaler = Scaler(np.zeros(features), np.ones(features), 0.0, 1.0)
     if standardize or (standardize is None and w0 is None and w_star is None):

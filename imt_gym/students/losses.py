@@ -85,6 +85,13 @@ class Squared:
         return -abs(outputs - y)[0]
 
 
+def correct(outputs: Array, y: Array) -> Array:
+    """Whether each example (C, N) is classified rightly. A tie goes to the first class."""
+    if len(outputs) == 1:
+        return (outputs[0] > 0) == (y[0] > 0.5)
+    return outputs.argmax(0) == y.argmax(0)
+
+
 def loss_for(classes: int, outputs: int) -> Loss:
     """The loss of a model with this many outputs, on this many classes (0 for regression)."""
     if classes == 0:

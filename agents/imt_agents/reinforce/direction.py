@@ -14,6 +14,7 @@ from imt_agents.greedy import best_action, is_exact
 from imt_agents.greedy.search import EXACT, ROUGH
 from imt_agents.networks import Perceptron
 from imt_agents.reinforce.sampling import draw, like
+from imt_agents.simulation import own_aim, shifted, situation, situation_size
 from imt_gym import Spec, TeachingError, View
 from imt_gym.arrays import Array, cast, dot, namespace, norm, root, softmax, to_device
 from imt_gym.classroom import Aim, Moment
@@ -23,8 +24,6 @@ from imt_gym.view import as_actions
 DECISIONS = {"discrete": 50, "continuous": 20}
 """How often in a training episode the network is asked. The correction changes slowly."""
 ERROR_BINS = 6
-REACH = 10.0
-"""The guess at δ is this multiple of the validation gradient: about one over the curvature."""
 
 
 class Choice(NamedTuple):
@@ -34,26 +33,6 @@ class Choice(NamedTuple):
     """What ⟨correction, g⟩ is multiplied by in the logits."""
     traits: Array | None
     """The features (F, A, N) that the network's other outputs weigh."""
-
-
-def own_aim(moment: Moment) -> Aim:
-    """The aim of a greedy teacher who knows what this lesson lets it know."""
-    lesson = moment.lesson
-    if not lesson.validates:
-        return moment.aim
-    return moment.aim_from(moment.validation_gradient * (REACH / lesson.input_scale**2))
-
-
-def situation(moment: Moment, aim: Aim) -> Array:
-    """What the network is told, (inputs, N). For a network student, just two numbers."""
-    lesson, length = moment.lesson, norm(aim.displacement)
-    size = length / (lesson.weight_scale * lesson.student.size**0.5)
-    parts = [4 * moment.budget[None] - 2, namespace(size).log(size + 0.01)[None]]
-    if "linear" in lesson.provides:
-        root_size = lesson.student.size**0.5
-        weights = moment.state.weights / (lesson.weight_scale * root_size)
-        parts += [aim.displacement * (2 / length), weights * 2]
-    return namespace(size).concatenate(parts)
 
 
 class DirectionPolicy(torch.nn.Module):
@@ -71,7 +50,7 @@ class DirectionPolicy(torch.nn.Module):
         # Where G is a poor guide, the network also weighs how wrong each example looks.
         guided = self.shifts and not lesson.validates and not lesson.strategies
         self.traits = 0 if guided or not self.discrete else ERROR_BINS + 1
-        self.net = Perceptron([2 + 2 * self.shifts, hidden, self.shifts + self.traits], spec.seed)
+        self.net = Perceptron([situation_size(lesson), hidden, self.shifts + self.traits], spec.seed)
         self.hold = -(-lesson.steps // DECISIONS["discrete" if self.discrete else "continuous"])
 
     @staticmethod
@@ -91,10 +70,7 @@ class DirectionPolicy(torch.nn.Module):
         return DirectionRollout(self, rng)
 
     def corrected(self, aim: Aim, outputs: Array) -> Aim:
-        if not self.shifts:
-            return aim
-        shift = outputs[: self.shifts] * (norm(aim.displacement) * self.shift_scale)
-        return aim._replace(displacement=aim.displacement + shift)
+        return shifted(aim, outputs[: self.shifts] * self.shift_scale) if self.shifts else aim
 
     @property
     def shift_scale(self) -> float:

@@ -2,6 +2,7 @@
 
 import time
 from collections.abc import Callable
+from pathlib import Path
 
 from imt_agents.comparison import references
 from imt_agents.course import Course
@@ -15,8 +16,8 @@ from imt_agents.seeds import Purpose
 EVALUATIONS, LOG_POINTS, PICTURES = 12, 200, 3
 SAVE_SECONDS = 30.0
 
-OnProgress = Callable[[int, int, dict[str, float]], None]
-"""Called with the steps done, the steps in all, and the latest scores."""
+OnProgress = Callable[[int, int, dict[str, float], Path], None]
+"""Called with the steps done, the steps in all, the latest scores and the run folder."""
 
 
 class Monitor:
@@ -53,7 +54,7 @@ class Monitor:
         elif self.progress and self.step > before and time.monotonic() > self.saved_at + SAVE_SECONDS:
             self._save(self.progress._replace(last=self.step))
         if self.on_progress:
-            self.on_progress(self.step, self.total, self.scores)
+            self.on_progress(self.step, self.total, self.scores, self.run.path)
 
     def evaluate(self, picture: bool = False) -> None:
         """Score the teacher on the selection episodes, and save it."""
@@ -67,7 +68,8 @@ class Monitor:
                 for tag, rgb in self.teacher.pictures().items():
                     self.board.image(tag, self.step, rgb)
         score = self.scores["return"]
-        if self.progress is None or score > self.progress.best_return:
+        latest = getattr(self.teacher, "keeps_last", False)
+        if self.progress is None or latest or score > self.progress.best_return:
             self._save(Progress(self.step, self.step, score))
         else:
             self._save(self.progress._replace(last=self.step))

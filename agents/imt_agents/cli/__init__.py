@@ -1,0 +1,32 @@
+"""The `imt-gym` command. Each subcommand imports what it needs only when it runs."""
+
+import sys
+from collections.abc import Callable, Sequence
+
+import tyro
+
+from imt_agents.cli import commands
+from imt_gym import TeachingError
+
+COMMANDS: dict[str, Callable[..., None]] = {
+    "train": commands.train,
+    "evaluate": commands.evaluate,
+    "compare": commands.compare,
+    "list": commands.list_,
+}
+
+
+def main(arguments: Sequence[str] | None = None) -> None:
+    try:
+        tyro.extras.subcommand_cli_from_dict(
+            COMMANDS,
+            prog="imt-gym",
+            description="Train, score and compare teachers for iterative machine teaching.",
+            args=arguments,
+            config=(tyro.conf.FlagCreatePairsOff,),
+        )
+    except (TeachingError, OSError) as error:
+        sys.exit(f"error: {error}")
+    except KeyboardInterrupt:
+        print("Interrupted.", file=sys.stderr)
+        sys.exit(130)

@@ -1,0 +1,155 @@
+"""The subcommands. Their docstrings are their help."""
+
+import inspect
+import json as json_module
+from pathlib import Path
+from typing import Annotated, Any
+
+import tyro
+
+from imt_agents.catalog import TEACHERS
+from imt_agents.cli.arguments import Environment, Pairs, parse
+from imt_gym import ENVIRONMENTS, TeachingError
+from imt_gym.capabilities import CAPABILITIES
+from imt_gym.registry import PAIRS
+
+Name = Annotated[str | None, tyro.conf.arg(metavar="NAME")]
+Count = Annotated[int | None, tyro.conf.arg(metavar="INT")]
+Place = Annotated[Path | None, tyro.conf.arg(metavar="PATH")]
+
+
+def train(
+    where: Environment,
+    agent: Name = None,
+    seed: Count = None,
+    out: Place = None,
+    resume: bool = False,
+    steps: Count = None,
+    set: Pairs = [],  # noqa: B006
+    episodes: Count = None,
+    json: bool = False,
+) -> None:
+    """Train a teacher, then score it against SGD, greedy and the best constant action.
+
+    Args:
+        agent: A name from `imt-gym list`, or file.py:Class. By default reinforce.
+        seed: By default 0.
+        out: The run folder. By default a new one under runs/.
+        resume: Continue the run in --out from its last checkpoint.
+        steps: The training budget, in environment steps. By default the agent's own.
+        set: The agent's settings, as in --set gamma=0.99 learning_rate=0.01.
+        episodes: How many unseen episodes to score on. By default 200, or 16 for a network.
+        json: Print the scores as JSON in place of the table.
+    """
+    from imt_agents.cli.display import say, show_scores, training_bar
+    from imt_agents.training import train as run_training
+
+    settings = _settings(set, run_training)
+    with training_bar() as bar:
+        try:
+            teacher = run_training(
+                agent,
+                where.env,
+                out,
+                seed,
+                where.env_kwargs(),
+                steps=steps,
+                resume=resume,
+                episodes=episodes,
+                on_progress=bar.update,
+                **settings,
+            )
+        except (KeyboardInterrupt, OSError):
+            if bar.folder:
+                say(f"To go on from the last checkpoint: imt-gym train --resume --out {bar.folder}")
+            raise
+    folder = teacher.run_folder
+    if episodes != 0:
+        scores = json_module.loads((folder / "result.json").read_bytes())
+        show_scores(scores | {"run": str(folder)}, json)
+        say(f"Plot:  {folder / 'curves.png'}")
+    say(f"Run:   {folder}\nWatch: tensorboard --logdir {folder.parent}")
+
+
+def evaluate(
+    teacher: str,
+    /,
+    where: Environment,
+    agent: Name = None,
+    set: Pairs = [],  # noqa: B006
+    episodes: Count = None,
+    seed: int = 0,
+    plot: Place = None,
+    panels: tuple[str, ...] = (),
+    json: bool = False,
+) -> None:
+    """Score one teacher against SGD, greedy and the best constant action.
+
+    Args:
+        teacher: A run folder, a name from `imt-gym list`, or file.py:Class.
+        agent: For the run folder of a teacher of your own: its file.py:Class.
+        set: The teacher's settings, unless it is a trained one.
+        episodes: By default 200, or 16 for a network.
+        seed: Chooses the episodes.
+        plot: Save the curves to this .png, .pdf or .svg file.
+        panels: What to plot: sq_dist, train_loss, test_loss, test_accuracy, difficulty, usefulness.
+        json: Print the scores as JSON in place of the table.
+    """
+    compare([teacher], where, agent, set, episodes, seed, plot, panels, json)
+
+
+def compare(
+    teachers: list[str],
+    /,
+    where: Environment,
+    agent: Name = None,
+    set: Pairs = [],  # noqa: B006
+    episodes: Count = None,
+    seed: int = 0,
+    plot: Place = None,
+    panels: tuple[str, ...] = (),
+    json: bool = False,
+) -> None:
+    """Score several teachers, and the baselines, on the same episodes. It takes evaluate's options.
+
+    Args:
+        teachers: Run folders, names from `imt-gym list`, or file.py:Class.
+    """
+    from imt_agents import comparison
+    from imt_agents.cli.display import show_scores
+
+    settings = _settings(set, comparison.compare)
+    compared = comparison.compare(
+        teachers, where.env, episodes, seed, where.env_kwargs(), agent=agent, **settings
+    )
+    show_scores(compared.as_json(), json)
+    if plot is not None:
+        from imt_agents.plots import curves_figure, save_figure
+
+        save_figure(curves_figure(compared.results, compared.env_id, panels or None), plot)
+
+
+def list_(json: bool = False) -> None:
+    """List the environments and the agents.
+
+    Args:
+        json: Print every id and name as JSON.
+    """
+    summaries = {name: entry.summary for name, entry in TEACHERS.items()}
+    if json:
+        print(json_module.dumps({"environments": list(ENVIRONMENTS), "agents": summaries}, indent=2))
+        return
+    print("Environments. With a task of your own, use IMT/<Capability>-v0 and --task.")
+    for capability in CAPABILITIES:
+        tasks = [task for task, (capabilities, _) in PAIRS.items() if capability in capabilities]
+        print(f"  IMT/{capability}-{tasks[0]}-v0".ljust(32), ", ".join(tasks[1:]))
+    print("\nAgents. One of your own is file.py:Class or module:Class.")
+    for name, summary in summaries.items():
+        print(f"  {name:<19}{summary}")
+
+
+def _settings(pairs: list[list[str]], function: Any) -> dict[str, Any]:
+    settings = parse(pairs)
+    for name in settings.keys() & inspect.signature(function).parameters.keys():
+        raise TeachingError(f"{name} is not a setting of the agent. Give it as --{name}.")
+    return settings

@@ -1,0 +1,77 @@
+"""What the commands print. Results go to standard output, and everything else to standard error."""
+
+import json
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+from rich import box
+from rich.console import Console
+from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn, TimeRemainingColumn
+from rich.table import Column, Table
+from rich.text import Text
+
+
+def say(message: str) -> None:
+    print(message, file=sys.stderr)
+
+
+class Bar:
+    def __init__(self, progress: Progress) -> None:
+        self.progress, self.task = progress, progress.add_task("starting", total=None)
+        self.folder: Path | None = None
+
+    def update(self, done: int, total: int, scores: dict[str, float], folder: Path) -> None:
+        self.folder = folder
+        text = f"mean distance {scores['mean_dist']:.3f}" if scores else "training"
+        self.progress.update(
+            self.task, completed=done, total=total, description=text if done < total else "scoring"
+        )
+
+
+@contextmanager
+def training_bar() -> Iterator[Bar]:
+    columns = TextColumn("{task.description}"), BarColumn(), TaskProgressColumn()
+    console = Console(stderr=True)
+    with Progress(*columns, TimeRemainingColumn(), console=console, transient=True) as progress:
+        yield Bar(progress)
+
+
+def show_scores(scores: dict[str, Any], as_json: bool) -> None:
+    """Print a `Comparison.as_json()`."""
+    if as_json:
+        print(json.dumps(scores, indent=2))
+        return
+    teachers, reference = scores["teachers"], scores["reference"]
+    first = next(iter(teachers.values()))
+    extras = [name for name in ("test_accuracy", "test_loss") if name in first][:1]
+    extras += ["queries"] * any("queries" in row for row in teachers.values())
+    headers = ["mean_dist", f"minus {reference.split()[0]}'s", "final_sq_dist"]
+    table = Table(
+        Column("teacher", overflow="fold"),
+        *(Column(name.replace("test_", "test\n"), justify="right") for name in headers + extras),
+        title=f"{scores['env']}: the same {scores['episodes']} unseen episodes",
+        caption="Lower distances are better. ± is half of the 95% bootstrap interval.",
+        box=box.SIMPLE_HEAD,
+        pad_edge=False,
+        collapse_padding=True,
+    )
+    best = min(row["mean_dist"] for row in teachers.values())
+    for name, row in teachers.items():
+        table.add_row(
+            Text(name),  # a user's text, never markup
+            _estimate(row, "mean_dist"),
+            "" if name == reference else _estimate(row, "mean_dist_gap", "+"),
+            _estimate(row, "final_sq_dist"),
+            *(f"{row[key]:.4g}" if key in row else "" for key in extras),
+            style="bold" if row["mean_dist"] == best else None,
+        )
+    Console().print(table)
+
+
+def _estimate(row: dict[str, Any], key: str, sign: str = "") -> str:
+    low, high = row[f"{key}_interval"]
+    style = ".3f" if row[key] == 0 or 0.001 <= abs(row[key]) < 1000 else ".1e"
+    return f"{row[key]:{sign}{style}} ±{(high - low) / 2:{style}}"

@@ -1,0 +1,162 @@
+"""Optimal control by the method of successive approximations.
+
+By Pontryagin's principle the best action is greedy for the costate p, the gradient of the cost
+still to come, in the place of δ. So: simulate, carry p backwards, turn the aim towards it, repeat.
+Several lanes, each with its own metric and step size, do this side by side.
+"""
+
+import itertools
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from imt_agents.greedy import best_action
+from imt_agents.greedy.search import ROUGH, Effort
+from imt_agents.simulation import Simulation, cost, own_aim
+from imt_gym import Batch
+from imt_gym.arrays import Array, dot, norm
+from imt_gym.classroom import Moment, State, Trial
+from imt_gym.lesson import Lesson
+
+PIECES = 60
+LANES = np.array([(0.0, 0.5), (0.0, 1.0), (0.0, 1.8), (0.5, 0.3), (1.0, 0.3)])
+"""Each lane's (whitening, step size)."""
+
+
+class Plan(NamedTuple):
+    """Aim along the whitened δ, plus a shift that changes with time."""
+
+    shifts: Array
+    """(pieces, P, N)"""
+    whitening: Array
+    """(N,)"""
+
+    def take(self, students: Array) -> "Plan":
+        return Plan(self.shifts[..., students], self.whitening[students])
+
+
+def joined(plans: list[Plan]) -> Plan:
+    """Alternative plans for N students as one plan for (alternatives × N)."""
+    return Plan(*(np.concatenate(parts, -1) for parts in zip(*plans, strict=True)))
+
+
+class Whitener:
+    """Turns δ towards the directions in which the inputs vary least, and learning is slowest."""
+
+    def __init__(self, lesson: Lesson) -> None:
+        k, (rows, d) = lesson.loss.outputs, lesson.x.shape
+        x = lesson.x[:: max(rows // 5000, 1)]
+        x = np.hstack([x, np.ones((len(x), lesson.student.size // k - d))])
+        values, self.vectors = np.linalg.eigh(x.T @ x / len(x))
+        self.log_values = np.log(values + 0.02 * values.mean() + 1e-30)[:, None]
+        flat = np.arange(lesson.student.size)
+        self.by_output = np.hstack([flat[: k * d].reshape(k, d), flat[k * d :].reshape(k, -1)])
+        self.flat_order = self.by_output.ravel().argsort()
+
+    def __call__(self, delta: Array, whitening: Array) -> Array:
+        """The unit vector along C^(−whitening)·δ, where C is the inputs' second moment."""
+        if whitening.any():
+            scaled = np.exp(-whitening * self.log_values) * (self.vectors.T @ delta[self.by_output])
+            delta = (self.vectors @ scaled).reshape(delta.shape)[self.flat_order]
+        return delta / norm(delta)
+
+
+class Visit(NamedTuple):
+    """What the backward sweep needs of one simulated step."""
+
+    moment: Moment
+    heading: Array
+    trial: Trial
+
+
+@dataclass(frozen=True)
+class Problem:
+    """Teaching for `steps` steps, at the cost of every step or, if `final`, of the last."""
+
+    lesson: Lesson
+    steps: int
+    final: bool
+    whitener: Whitener
+
+    def piece(self, step: int, pieces: int) -> int:
+        """Pieces are short at first, where the student moves fastest."""
+        return int((step / self.steps) ** 0.5 * pieces)
+
+    def act(self, moment: Moment, plan: Plan, step: int, effort: Effort) -> tuple[Array, Array]:
+        """The plan's core actions, and the heading behind them."""
+        aim = own_aim(moment)
+        heading = self.whitener(aim.displacement, plan.whitening)
+        direction = heading + plan.shifts[self.piece(step, len(plan.shifts))]
+        planned = aim._replace(displacement=direction * norm(aim.displacement))
+        return best_action(moment, planned, effort), heading
+
+    def simulate(
+        self, start: State, plan: Plan, seeds: Array, record: list[Visit] | None = None
+    ) -> tuple[Array, Moment]:
+        """Each plan's mean cost over the streams `seeds`. Plans run through the students in turn."""
+        count, repeats = len(plan.whitening), len(seeds)
+        owners = np.arange(count).repeat(repeats)
+        state = State(*(part[..., owners % len(start.step)] for part in start[:3]))
+        simulation, plan = Simulation(self.lesson, state, np.tile(seeds, count)), plan.take(owners)
+        step, heading, total = 0, None, 0.0
+
+        def teach(moment: Moment) -> Batch:
+            nonlocal step, heading
+            actions, heading = self.act(moment, plan, step, ROUGH)
+            step += 1
+            return self.lesson.capability.decode(moment, actions)
+
+        for moment, trial in simulation.unroll(teach, self.steps):
+            if record is not None:  # a bare moment, without the arrays that this one has cached
+                record.append(Visit(Moment(self.lesson, moment.state, moment.rows), heading, trial))
+            if not self.final or step == self.steps:
+                total = total + cost(simulation.moment)
+        return np.reshape(total, (count, repeats)).mean(1), simulation.moment
+
+
+def improve(problem: Problem, start: State, seeds: Array, repeats: int, rounds: int) -> list[Plan]:
+    """Each lane's plan after `rounds` sweeps. Every sweep draws `repeats` new streams from `seeds`."""
+    students, pieces = len(start.step), min(PIECES, problem.steps)
+    whitening, step_size = LANES.repeat(students, 0).T
+    plan = Plan(np.zeros((pieces, len(start.weights), len(whitening))), whitening)
+    for sweep in range(rounds):
+        record: list[Visit] = []
+        _, end = problem.simulate(start, plan, seeds[sweep * repeats :][:repeats], record)
+        wanted = _wanted_shifts(problem, record, end, pieces)
+        wanted = wanted.reshape(*plan.shifts.shape, repeats).mean(3)
+        # Shrinking steps average away the noise of the streams, and the chatter of a switching aim.
+        rate = step_size * min(1.0, 3 * (1 - sweep / rounds))
+        plan = Plan(plan.shifts + rate * (wanted - plan.shifts), whitening)
+    return [plan.take(np.arange(students) + lane * students) for lane in range(len(LANES))]
+
+
+def _wanted_shifts(
+    problem: Problem, record: list[Visit], end: Moment, pieces: int
+) -> Array:
+    """The costate's direction less the heading, averaged over each piece."""
+    lesson, costate = problem.lesson, _slope(end)
+    wanted = np.zeros((pieces, *costate.shape))
+    backwards = range(problem.steps - 1, -1, -1)
+    for piece, group in itertools.groupby(backwards, lambda step: problem.piece(step, pieces)):
+        steps = len(list(group))
+        for _ in range(steps):
+            moment, heading, (batch, forward, prediction, _) = record.pop()
+            length = norm(costate)
+            wanted[piece] += (costate / length - heading) / steps
+            # The step's Jacobian is I − η·H. H·p comes from a small move of the outputs along p.
+            small = 1e-6 / length
+            moved = lesson.loss.predict(forward.outputs + small * forward.tangent(costate))
+            response = (moved - prediction) / small * (1 if batch.weight is None else batch.weight)
+            pull = moment.lr * (forward.gradient(response) + lesson.l2 * costate)
+            # An overshooting step would blow p up; the teacher's feedback undoes such a step anyway.
+            pull *= np.minimum(1, abs(dot(pull, costate)) / norm(pull) ** 2)
+            costate = costate - pull + (0 if problem.final else _slope(moment))
+    return wanted
+
+
+def _slope(moment: Moment) -> Array:
+    """The gradient of `cost`, up to a constant factor."""
+    if moment.lesson.validates:
+        return moment.validation_gradient
+    return moment.displacement / norm(moment.displacement)

@@ -1,0 +1,158 @@
+"""Generative DHT (thesis §3.1; Qiu et al. 2022): teachers whose inputs stay close to the data."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import torch
+from torch.nn.functional import softplus
+
+from imt_agents import unrolled
+from imt_agents.course import Course
+from imt_agents.networks import Perceptron
+from imt_agents.protocol import Report
+from imt_agents.samples import sample_sheet, taught_examples
+from imt_agents.simulation import own_aim
+from imt_agents.unrolled.policies import OVERSHOOT, GuidedPolicy, described, described_size, detached, squash
+from imt_gym import Batch, Spec
+from imt_gym.arrays import Array, namespace
+from imt_gym.capabilities import Synthesis
+from imt_gym.classroom import Moment
+from imt_gym.lesson import Lesson
+
+REAL_BATCH = 256
+
+
+@dataclass(frozen=True)
+class Settings(unrolled.Settings):
+    realism: float = 0.1
+    """The weight on −log D(x̃, y), or on the latent's KL divergence."""
+    latent: int = 16
+    """The VAE's latent size, if the data has that many features."""
+    pretraining: int = 1500
+    """The VAE's own updates, before the teacher is trained."""
+
+
+class Generative(unrolled.Unrolled):
+    capabilities = ("InputSynthesis",)
+    needs = ("bounded", "weights", "linear")
+    settings_class = Settings
+    settings: Settings
+    keeps_last = True  # the best return would pick the least realistic checkpoint
+
+    def __init__(self, spec: Spec, **chosen: Any) -> None:
+        super().__init__(spec, **chosen | {"policy": "guided"})
+
+    def pictures(self) -> dict[str, Array]:
+        lesson = self.spec.lesson
+        return {"samples": sample_sheet(lesson.task, *taught_examples(self, lesson))}
+
+    def real(self, rng: np.random.Generator) -> tuple[Array, Array]:
+        """Random real inputs, in the units of an action, and their labels: (size, N) each."""
+        rows = rng.integers(len(self.lesson.x), size=REAL_BATCH)
+        x, y = self.lesson.x[rows].T, self.lesson.y[rows].T
+        return as_action(self.lesson, x[:, None])[:, 0], y
+
+
+def as_action(lesson: Lesson, x: Array) -> Array:
+    assert isinstance(lesson.capability, Synthesis) and lesson.capability.inputs is not None
+    return lesson.capability.inputs.encode(x)
+
+
+class Gan(Generative):
+    """The teacher is the generator. Its own inputs take the place of noise."""
+
+    def __init__(self, spec: Spec, **chosen: Any) -> None:
+        super().__init__(spec, **chosen)
+        width = self.lesson.x.shape[1] + self.lesson.loss.outputs
+        self.critic = Perceptron([width, 128, 128, 1], spec.seed + 1, relu=True, silent=False)
+        self.critic_optimizer = torch.optim.Adam(self.critic.parameters(), 2e-3, betas=(0.5, 0.999))
+        self.parts |= {"critic": self.critic, "critic_optimizer": self.critic_optimizer}
+
+    def make_policy(self, lesson: Lesson, seed: int) -> torch.nn.Module:
+        return GuidedPolicy(lesson, self.settings.hidden, seed, pull=0.0)
+
+    def penalty(self, taught: list[tuple[Moment, Batch]]) -> tuple[Array, dict[str, float]]:
+        rng = self.rng()
+        x, y = (torch.cat([batch[part] for _, batch in taught], 2) for part in (0, 1))
+        made = torch.cat((as_action(self.lesson, x), y))[:, 0]
+        for _ in range(3):
+            some = made.detach()[:, rng.integers(made.shape[1], size=REAL_BATCH)]
+            judging = softplus(-self.critic(torch.cat(self.real(rng)))) + softplus(self.critic(some))
+            self.critic_optimizer.zero_grad()
+            judging.mean().backward()
+            self.critic_optimizer.step()
+        fooling = softplus(-self.critic(made)).mean()
+        auxiliary, scalars = super().penalty(taught)
+        scalars |= {"discriminator_loss": judging.mean().item(), "realism_loss": fooling.item()}
+        return auxiliary + self.settings.realism * fooling, scalars
+
+
+class LatentPolicy(torch.nn.Module):
+    """Moves the drawn example's latent code, and decodes it with the label."""
+
+    def __init__(self, lesson: Lesson, hidden: int, latent: int, seed: int) -> None:
+        super().__init__()
+        d, k = lesson.x.shape[1], lesson.loss.outputs
+        self.latent = latent = min(latent, d)
+        self.net = Perceptron([described_size(lesson), hidden, hidden, latent + 1], seed, relu=True)
+        self.encoder = Perceptron([d + k, 128, 128, 2 * latent], seed + 1, relu=True, silent=False)
+        self.decoder = Perceptron([latent + k, 128, 128, d], seed + 2, relu=True, silent=False)
+        self.codes: list[Array] = []
+
+    def __call__(self, live: Moment) -> Array:
+        moment = detached(live)
+        xp, y = namespace(moment.x), moment.y[:, 0]
+        drawn = self.encoder(xp.concatenate((as_action(moment.lesson, moment.x)[:, 0], y)))
+        outputs = self.net(described(moment, own_aim(moment)))
+        code = drawn[: self.latent] * (1 + outputs[-1]) + outputs[:-1]
+        if torch.is_grad_enabled():
+            self.codes.append(code)
+        return self.decode(code, y)[:, None]
+
+    def decode(self, code: Array, y: Array) -> Array:
+        return squash(self.decoder(namespace(y).concatenate((code, y))))
+
+
+class Vae(Generative):
+    """The teacher picks a latent code for a conditional VAE, which is trained first and frozen."""
+
+    policy: LatentPolicy
+
+    def make_policy(self, lesson: Lesson, seed: int) -> torch.nn.Module:
+        policy = LatentPolicy(lesson, self.settings.hidden, self.settings.latent, seed)
+        policy.encoder.requires_grad_(False)
+        policy.decoder.requires_grad_(False)
+        return policy
+
+    def learn(self, make_env: Course, steps: int, report: Report) -> None:
+        if not self.steps_done:
+            self._pretrain()
+        super().learn(make_env, steps, report)
+
+    def penalty(self, taught: list[tuple[Moment, Batch]]) -> tuple[Array, dict[str, float]]:
+        """The KL divergence from the prior of a unit Gaussian at the code, for each latent entry."""
+        divergence = 0.5 * torch.stack(self.policy.codes).square().mean()
+        self.policy.codes.clear()
+        auxiliary, scalars = super().penalty(taught)
+        scalars["realism_loss"] = divergence.item()
+        return auxiliary + self.settings.realism * divergence, scalars
+
+    def _pretrain(self) -> None:
+        policy, rng = self.policy, self.rng()
+        vae = torch.nn.ModuleList([policy.encoder, policy.decoder]).requires_grad_(True)
+        optimizer = torch.optim.Adam(vae.parameters(), 2e-3)
+        # The decoder's variance: a few features must each be matched more closely than pixels.
+        variance = min(0.002 * self.lesson.x.shape[1], 0.2)
+        for _ in range(self.settings.pretraining):
+            x, y = self.real(rng)
+            mean, log_std = policy.encoder(torch.cat((x, y))).chunk(2)
+            noise = self.lesson.array(rng.standard_normal(mean.shape))
+            outputs = policy.decoder(torch.cat((mean + log_std.exp() * noise, y)))
+            miss = (OVERSHOOT * outputs.tanh() - x).square().sum(0) / (2 * variance)
+            divergence = (0.5 * (mean**2 + (2 * log_std).exp()) - log_std).sum(0)
+            optimizer.zero_grad()
+            (miss + divergence).mean().backward()
+            optimizer.step()
+        optimizer.zero_grad()
+        vae.requires_grad_(False)

@@ -1,0 +1,123 @@
+"""Small tasks, and PyTorch's own training loop as the oracle."""
+
+from functools import cache
+from pathlib import Path
+
+import gymnasium as gym
+import numpy as np
+import torch
+import torch.nn.functional as F
+
+from imt_gym import Task
+
+ROOT = Path(__file__).parent.parent
+LINEAR = ("logistic", "softmax", "least_squares")
+SHORT = "IMT/Label-MoonsShort-v0"
+THESIS_STATE = ("displacement", "inner_products")
+ACTIONS = [
+    ("Label", {}),
+    ("Smoothing", {}),
+    ("Smoothing", {"continuous": True}),
+    ("Distill", {"levels": 4}),
+    ("Distill", {"continuous": True}),
+    ("Mixup", {}),
+    ("Mixup", {"continuous": True}),
+    ("Select", {"candidates": 5}),
+    ("Select", {"candidates": "all"}),
+    ("Filter", {}),
+    ("Reweight", {"continuous": True}),
+    ("LabelSynthesis", {}),
+    ("LabelSynthesis", {"constraint": "onehot"}),
+    ("LabelSynthesis", {"constraint": "label_ball", "radius": 0.7}),
+    ("LabelSynthesis", {"constraint": "prediction_ball", "radius": 0.7}),
+    ("LabelSynthesis", {"constraint": "none"}),
+    ("InputSynthesis", {}),
+    ("InputSynthesis", {"constraint": "ball", "radius": 1.5}),
+    ("InputSynthesis", {"constraint": "none"}),
+    ("JointSynthesis", {}),
+    ("JointSynthesis", {"constraint": "ball", "radius": 1.5, "label_radius": 0.8}),
+    ("JointSynthesis", {"constraint": "none"}),
+]
+
+
+def cases(students):
+    """Every (student, capability, options) that makes sense."""
+    return [
+        (student, capability, options)
+        for student in students
+        for capability, options in ACTIONS
+        if student != "least_squares"
+        or (capability != "Smoothing" and options.get("constraint") != "onehot")
+    ]
+
+
+def data(kind, rows=60, features=3, seed=0):
+    rng = np.random.default_rng(seed)
+    x = rng.normal(size=(rows, features))
+    scores = x @ rng.normal(size=(features, 3)) + rng.normal(size=(rows, 3))
+    if kind == "least_squares":
+        return x, scores[:, 0]
+    return x, (scores[:, 0] > 0).astype(int) if kind == "logistic" else scores.argmax(1)
+
+
+def network():
+    torch.manual_seed(0)
+    layers = torch.nn.Linear(3, 4), torch.nn.Tanh(), torch.nn.Linear(4, 3)
+    return torch.nn.Sequential(*layers).double()
+
+
+@cache
+def small_task(kind="logistic", bias=True, l2=0.05):
+    x, y = data(kind)
+    choices = {"student": kind, "bias": bias, "l2": l2, "lr": 0.05, "horizon": 12}
+    if kind == "module":
+        start = torch.nn.utils.parameters_to_vector(network().parameters()).detach().numpy()
+        choices |= {"student": network(), "w_star": start + np.sin(np.arange(len(start)))}
+    return Task.from_arrays(x[:45], y[:45], x[45:], y[45:], **choices)
+
+
+def make(capability="Label", kind="logistic", **options):
+    options.setdefault("task", small_task(kind))
+    return gym.make(f"IMT/{capability}-v0", disable_env_checker=True, **options).unwrapped
+
+
+def make_vec(capability="Label", students=4, kind="logistic", **options):
+    options.setdefault("task", small_task(kind))
+    return gym.make_vec(f"IMT/{capability}-v0", num_envs=students, **options)
+
+
+def torch_twin(task, weights):
+    """The task's student as an ordinary PyTorch module with these weights."""
+    features, outputs, student = task.x_train.shape[1], task.student.loss.outputs, task.student
+    if student.kind == "module":
+        model = network()
+    elif student.kind == "mlp":
+        first = torch.nn.Linear(features, student.hidden)
+        model = torch.nn.Sequential(first, torch.nn.ReLU(), torch.nn.Linear(student.hidden, outputs))
+    else:
+        model = torch.nn.Linear(features, outputs, bias=student.bias)
+    model.double()
+    torch.nn.utils.vector_to_parameters(torch.tensor(np.array(weights, float)), model.parameters())
+    return model
+
+
+def torch_loss(task, model, x, y, weight=1.0):
+    x, y, weight = (torch.tensor(np.array(part, float)) for part in (x, y, weight))
+    z, name = model(x), task.student.loss.name
+    if name == "logistic":
+        losses = F.binary_cross_entropy_with_logits(z[:, 0], y, reduction="none")
+    elif name == "softmax":  # cross-entropy, in the form that also holds off the simplex
+        losses = z.logsumexp(1) - (y * z).sum(1)
+    else:
+        losses = 0.5 * F.mse_loss(z[:, 0], y, reduction="none")
+    return (weight * losses).mean()
+
+
+def flat(tensors):
+    return torch.cat([tensor.detach().ravel() for tensor in tensors]).numpy()
+
+
+def torch_gradient(task, weights, x, y, weight=1.0):
+    model = torch_twin(task, weights)
+    torch_loss(task, model, x, y, weight).backward()
+    return flat(p.grad for p in model.parameters()) + task.l2 * weights
