@@ -13,6 +13,8 @@ from imt_gym.task import Task
 
 STUDENT, TARGET, TAUGHT = "#d62728", "#222222", "#ffd500"
 MAX_POINTS, GRID = 600, 60
+SIDEWAYS = (0.02, 0.14, 0.5, 0.77), (0.6, 0.14, 0.37, 0.77)
+UPRIGHT = (0.1, 0.44, 0.84, 0.44), (0.1, 0.12, 0.84, 0.24)
 
 
 class Plane:
@@ -53,18 +55,22 @@ class Plane:
 
 
 class Renderer:
-    def __init__(self) -> None:
-        self.figure = Figure(figsize=(7.2, 3.2), dpi=100)
+    """Draws the data beside the distance or, for a named teacher, above it."""
+
+    def __init__(self, teacher: str | None = None) -> None:
+        self.figure = Figure(figsize=(3.2, 4.4) if teacher else (7.2, 3.2), dpi=100)
         self.canvas: Any = FigureCanvasAgg(self.figure)
-        self.data_axes = self.figure.add_axes((0.02, 0.14, 0.5, 0.77))
-        self.curve_axes = self.figure.add_axes((0.6, 0.14, 0.37, 0.77))
+        if teacher:
+            self.figure.suptitle(teacher, y=0.99, weight="bold", parse_math=False)
+        boxes = UPRIGHT if teacher else SIDEWAYS
+        self.data_axes, self.curve_axes = (self.figure.add_axes(box) for box in boxes)
         self.planes: dict[Task, Plane] = {}
         keys = [
             Line2D([], [], color=STUDENT, label="student"),
             Line2D([], [], color=TARGET, ls="--", label="target"),
-            Line2D([], [], color=TAUGHT, mec="k", marker="*", ms=11, ls="", label="example taught"),
+            Line2D([], [], color=TAUGHT, mec="k", marker="*", ms=11, ls="", label="taught"),
         ]
-        self.figure.legend(handles=keys, loc=(0.04, 0.02), ncols=3, frameon=False, fontsize=9)
+        self.figure.legend(handles=keys, loc=(0.06, 0), ncols=3, frameon=False, fontsize=8)
 
     def frame(self, episodes: Episodes, student: int, trail: list[Array]) -> Array:
         """One student as an RGB array. `trail` holds the squared distances before each step."""

@@ -4,16 +4,20 @@ import importlib
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from imt_agents.animation import animate
     from imt_agents.comparison import compare
+    from imt_agents.distillation import distil
     from imt_agents.evaluation import evaluate, load
     from imt_agents.result import Result
     from imt_agents.training import train
 
-__all__ = ["Result", "compare", "evaluate", "load", "train"]
+__all__ = ["Result", "animate", "compare", "distil", "evaluate", "load", "train"]
 
 _HOMES = {
     "Result": "result",
+    "animate": "animation",
     "compare": "comparison",
+    "distil": "distillation",
     "evaluate": "evaluation",
     "load": "evaluation",
     "train": "training",

@@ -130,10 +130,12 @@ def teacher_class(agent: str | type) -> Any:
 
 
 def preset(name: str, course: Course) -> dict[str, Any]:
-    """The agent's table in presets.toml, under its table for this capability, if there is one."""
-    table = _presets().get(name, {})
-    general = {key: value for key, value in table.items() if not key[0].isupper()}
-    return general | table.get(course.config.capability, {})
+    """The agent's table in presets.toml, with each of its `when` tables that applies here."""
+    table, has = dict(_presets().get(name, {})), course.lesson.provides
+    facts = has | {course.config.capability} | (set() if "linear" in has else {"network"})
+    for fact, settings in table.pop("when", {}).items():
+        table |= settings if fact in facts else {}
+    return table
 
 
 @cache

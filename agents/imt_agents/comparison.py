@@ -8,12 +8,11 @@ from gymnasium import spaces
 
 from imt_agents.catalog import hire
 from imt_agents.course import Course
-from imt_agents.evaluation import Entrant, enter
+from imt_agents.evaluation import Entrant, enter_all
 from imt_agents.greedy import is_exact
 from imt_agents.playing import default_episodes, play
 from imt_agents.result import Result
 from imt_agents.seeds import Purpose, first_seed
-from imt_gym import TeachingError
 from imt_gym.arrays import Array, to_numpy
 
 RESAMPLES = 1000
@@ -67,12 +66,7 @@ def compare(
 
     Without `env_id`, the environment is the first teacher's own.
     """
-    if not teachers:
-        raise TeachingError("Name at least one teacher to compare.")
-    first = enter(teachers[0], env_id, env_kwargs, seed, agent, settings)
-    shared = first.course.options | {"task": first.course.tasks, "features": None} | (env_kwargs or {})
-    others = [enter(t, first.course.env_id, shared, seed, agent, settings) for t in teachers[1:]]
-    return against_baselines([first, *others], episodes)
+    return against_baselines(enter_all(teachers, env_id, env_kwargs, seed, agent, settings), episodes)
 
 
 def against_baselines(entrants: list[Entrant], episodes: int | None) -> Comparison:

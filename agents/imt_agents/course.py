@@ -42,8 +42,9 @@ class Course:
         envs.episodes.seeds[:] = self.first_training_seed + np.arange(num_envs)
         return envs
 
-    def vary(self, **options: Any) -> "Course":
-        varied = Course(self.env_id, self.options | {"task": self.tasks} | options, self.seed)
+    def vary(self, seed: int | None = None, **options: Any) -> "Course":
+        seed = self.seed if seed is None else seed
+        varied = Course(self.env_id, self.options | {"task": self.tasks} | options, seed)
         varied.task = options.get("task", self.task)
         return varied
 

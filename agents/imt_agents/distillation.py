@@ -9,6 +9,7 @@ import torch
 
 from imt_agents.playing import Curves
 from imt_agents.simulation import Simulation
+from imt_agents.threads import one_torch_thread
 from imt_gym import Batch, Task, TeachingError
 from imt_gym.arrays import Array, dot, norm, to_device, to_numpy
 from imt_gym.classroom import Moment
@@ -20,6 +21,7 @@ from imt_gym.lesson import Lesson
 REAL_BATCH = 256
 
 
+@one_torch_thread()
 def distil(
     task: Any,
     size: int | None = None,
@@ -36,7 +38,7 @@ def distil(
     A student that starts at w0 and takes `student_steps` steps on the whole set should do well on
     the real data. `learn` is "inputs", "labels" or "both". `method` is "unroll", which minimises
     that student's loss; "match", which matches each class's gradient on the way; or "real", which
-    just draws real examples, for comparison. `student_lr` is ten times the task's by default.
+    just draws real examples, for comparison. `student_lr` is 30 times the task's by default.
     """
     check_choice("learn", learn, ("inputs", "labels", "both"))
     check_choice("method", method, ("unroll", "match", "real"))
@@ -45,7 +47,7 @@ def distil(
         raise TeachingError("Distil one task, not a bank of them.")
     groups = len(source.classes) or 1
     size = (len(source.classes) or 10) if size is None else size
-    student_lr = 10 * source.lr if student_lr is None else student_lr
+    student_lr = 30 * source.lr if student_lr is None else student_lr
     check_count("size", size, groups, min(4096, len(source.x_train)))
     check_count("student_steps", student_steps, 1, 10_000)
     check_count("updates", updates, 0, 1_000_000)
@@ -137,7 +139,7 @@ def _optimise(
     def labels() -> Array:  # class labels are learned as logits, so that they stay probabilities
         return y if learn == "inputs" else lesson.loss.predict(free_y)
 
-    rates = [{"params": [x], "lr": 0.15 * lesson.input_scale}, {"params": [free_y], "lr": 0.1}]
+    rates = [{"params": [x], "lr": 0.3 * lesson.input_scale}, {"params": [free_y], "lr": 0.1}]
     optimizer = torch.optim.Adam(rates)
     schedule = torch.optim.lr_scheduler.CosineAnnealingLR(optimizer, max(updates, 1))
     for _ in range(updates):

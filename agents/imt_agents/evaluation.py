@@ -8,6 +8,7 @@ from imt_agents.catalog import TEACHERS, agent_name, check_fit, hire
 from imt_agents.course import Course
 from imt_agents.playing import default_episodes, play
 from imt_agents.protocol import Saveable, Teacher
+from imt_agents.ready import PREFIX, locate
 from imt_agents.result import Result
 from imt_agents.runs.folder import RunFolder
 from imt_gym import TeachingError, View
@@ -45,8 +46,8 @@ def evaluate(
 
 
 def load(folder: str | os.PathLike[str], agent: str | type | None = None, **env_kwargs: Any) -> Any:
-    """The best checkpoint of a run. No code is imported unless you name it in `agent`."""
-    run = RunFolder(folder)
+    """The best checkpoint of a run, or a "ready:" teacher. It imports no code but `agent`."""
+    run = RunFolder(locate(folder))
     config = run.config()
     if agent is None and config["agent"] not in TEACHERS:
         raise TeachingError(
@@ -79,11 +80,12 @@ def enter(
     """The teacher that a user's argument stands for, with the course to score it on."""
     options, name = env_kwargs or {}, type(teacher).__name__
     if _is_folder(teacher):
-        own_task = {"task": options["task"]} if RunFolder(teacher).lacks_student(options) else {}
+        own_task = {"task": options["task"]} if RunFolder(locate(teacher)).lacks_student(options) else {}
         name, teacher = str(teacher), load(teacher, agent, **own_task)
     elif isinstance(teacher, str | type):
         hired = hire(teacher, Course(env_id or DEFAULT_ENV, options, seed), settings)
-        return Entrant(agent_name(teacher), hired.teacher, hired.course)
+        name = agent_name(teacher).rpartition(":")[2] + " (untrained)" * hasattr(hired.teacher, "learn")
+        return Entrant(name, hired.teacher, hired.course)
     if settings:
         raise TeachingError(f"{name} is already built, so it takes no settings: {list(settings)}.")
 
@@ -100,6 +102,28 @@ def enter(
     course = course.reading(getattr(teacher, "features", None))
     check_fit(name, teacher, course)
     return Entrant(name, teacher, course)
+
+
+def enter_all(
+    teachers: list[Any],
+    env_id: str | None,
+    env_kwargs: dict[str, Any] | None,
+    seed: int,
+    agent: str | type | None = None,
+    settings: dict[str, Any] | None = None,
+) -> list[Entrant]:
+    """Several teachers on one environment: without `env_id`, that of the first trained one."""
+    if not teachers:
+        raise TeachingError("Name at least one teacher.")
+    trained = (i for i, t in enumerate(teachers) if _is_folder(t) or hasattr(t, "trained_on"))
+    lead = next(trained, 0)
+    first = enter(teachers[lead], env_id, env_kwargs, seed, agent, settings)
+    course = first.course
+    shared = course.options | {"task": course.tasks, "features": None} | (env_kwargs or {})
+    return [
+        first if index == lead else enter(teacher, course.env_id, shared, seed, agent, settings)
+        for index, teacher in enumerate(teachers)
+    ]
 
 
 class Predictor:
@@ -132,7 +156,7 @@ def _is_folder(teacher: Any) -> bool:
         return True
     if not isinstance(teacher, str) or teacher in TEACHERS:
         return False
-    return Path(teacher).is_dir() or ("/" in teacher and ".py" not in teacher)
+    return teacher.startswith(PREFIX) or Path(teacher).is_dir() or ("/" in teacher and ".py" not in teacher)
 
 
 def _check_same_interface(name: str, home: Course, course: Course) -> None:

@@ -10,6 +10,7 @@ from imt_agents.course import Course
 from imt_agents.protocol import Teacher
 from imt_agents.result import Result
 from imt_agents.seeds import Purpose, first_seed
+from imt_agents.threads import one_torch_thread
 from imt_gym import AS_DRAWN, Batch
 from imt_gym.arrays import Array, to_numpy
 from imt_gym.classroom import Moment
@@ -28,6 +29,7 @@ def default_episodes(course: Course) -> int:
     return 200 if "linear" in course.lesson.provides else 16
 
 
+@one_torch_thread()
 def play(
     teacher: Teacher,
     course: Course,

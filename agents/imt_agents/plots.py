@@ -51,7 +51,7 @@ def curves_figure(
     return figure
 
 
-def draw_curves(axes: Axes, results: dict[str, Result], panel: str) -> None:
+def draw_curves(axes: Axes, results: dict[str, Result], panel: str, colours: dict[str, str] | None = None) -> None:
     lowest, highest = np.inf, 0.0
     for name, result in results.items():
         values, steps = getattr(result, panel), result.curve_steps
@@ -59,7 +59,8 @@ def draw_curves(axes: Axes, results: dict[str, Result], panel: str) -> None:
             steps = np.unique(np.linspace(0, values.shape[1] - 1, 1001).round().astype(int))
             values = values[:, steps].clip(FLOOR)
         low, middle, high = np.quantile(values, [0.25, 0.5, 0.75], axis=0)
-        (line,) = axes.plot(steps, middle, **BASELINE_STYLES.get(name.split()[0].lower(), {}))
+        style = BASELINE_STYLES.get(name.split()[0].lower(), {"color": (colours or {}).get(name)})
+        (line,) = axes.plot(steps, middle, **style)
         axes.fill_between(steps, low, high, color=line.get_color(), alpha=0.15, lw=0)
         lowest, highest = min(lowest, np.nanmin(middle)), max(highest, np.nanmax(middle))
     if panel != "usefulness" and lowest > 0 and highest > 100 * lowest:

@@ -40,7 +40,7 @@ def distance_to_data(task: Task, x: Array) -> float:
 def sample_sheet(task: Task, x: Array, y: Array) -> Array:
     """An RGB picture of examples: as images if inputs are square ones, or else among the data."""
     side = math.isqrt(x.shape[1])
-    labels = y.argmax(1) if y.ndim == 2 else y
+    labels = y.argmax(1) if y.size > len(y) else y.ravel()
     if side < 8 or side * side != x.shape[1]:
         plane, figure = Plane(task), Figure(figsize=(5, 4), layout="constrained")
         axes = figure.subplots()

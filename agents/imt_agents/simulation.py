@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator
 import numpy as np
 
 from imt_gym import Batch, streams
-from imt_gym.arrays import Array, namespace, norm
+from imt_gym.arrays import Array, dot, namespace, norm
 from imt_gym.classroom import Aim, Moment, State, Trial
 from imt_gym.lesson import Lesson
 
@@ -72,11 +72,11 @@ def situation(moment: Moment, aim: Aim) -> Array:
     size = length / (lesson.weight_scale * lesson.student.size**0.5)
     parts = [4 * moment.budget[None] - 2, namespace(size).log(size + 0.01)[None]]
     if "linear" in lesson.provides:
-        root_size = lesson.student.size**0.5
-        weights = moment.state.weights / (lesson.weight_scale * root_size)
-        parts += [aim.displacement * (2 / length), weights * 2]
+        weights = moment.state.weights * (2 / (lesson.weight_scale * lesson.student.size**0.5))
+        heading, reach = aim.displacement * (2 / length), norm(weights)
+        parts += [heading, weights, reach[None] - 2, (dot(heading, weights) / reach)[None]]
     return namespace(size).concatenate(parts)
 
 
 def situation_size(lesson: Lesson) -> int:
-    return 2 + 2 * lesson.student.size * ("linear" in lesson.provides)
+    return 2 + (2 * lesson.student.size + 2) * ("linear" in lesson.provides)

@@ -3,8 +3,7 @@
 import itertools
 import os
 import random
-from collections.abc import Iterator
-from contextlib import closing, contextmanager
+from contextlib import closing
 from pathlib import Path
 from typing import Any
 
@@ -18,8 +17,9 @@ from imt_agents.evaluation import DEFAULT_ENV, Entrant, remember_origin
 from imt_agents.plots import curves_figure, save_figure
 from imt_agents.protocol import Learner, Saveable
 from imt_agents.runs.board import Board
-from imt_agents.runs.folder import RunFolder, as_json, write_json
+from imt_agents.runs.folder import RunFolder, as_json, locked, write_json
 from imt_agents.runs.monitor import Monitor, OnProgress
+from imt_agents.threads import one_torch_thread
 from imt_gym import TeachingError
 from imt_gym.datasets.task_file import task_arrays
 from imt_gym.errors import check_count
@@ -27,6 +27,7 @@ from imt_gym.errors import check_count
 DEFAULT_AGENT, DEFAULT_STEPS = "reinforce", 1_000_000
 
 
+@one_torch_thread()
 def train(
     agent: str | type | None = None,
     env_id: str | None = None,
@@ -57,15 +58,15 @@ def train(
     else:
         agent, course = agent or DEFAULT_AGENT, Course(env_id or DEFAULT_ENV, env_kwargs, seed or 0)
 
-    with _reproducible(course.seed):
-        hired = hire(agent, course, settings)
-        config = _config(agent_name(agent), hired, steps)
-        run = RunFolder(new_folder(config["agent"], course.env_id) if out is None else out)
-        if not resume:
-            run.create(config, hired.course)
-        with run.locked():
-            write_json(run.path / "config.json", run.config() | {"steps": config["steps"]})
-            _run(run, hired, config, episodes, on_progress)
+    seed_everything(course.seed)
+    hired = hire(agent, course, settings)
+    config = _config(agent_name(agent), hired, steps)
+    run = RunFolder(new_folder(config["agent"], course.env_id) if out is None else out)
+    if not resume:
+        run.create(config, hired.course)
+    with locked(run.path):
+        write_json(run.path / "config.json", run.config() | {"steps": config["steps"]})
+        _run(run, hired, config, episodes, on_progress)
     return remember_origin(hired.teacher, hired.course, run)
 
 
@@ -176,18 +177,8 @@ def _same_tasks(a: Course, b: Course) -> bool:
     )
 
 
-@contextmanager
-def _reproducible(seed: int) -> Iterator[None]:
-    """Seed the global generators that users' learners draw on, and fix torch's thread count.
-
-    Sums depend on how they are split between threads, and networks this small gain nothing by it.
-    """
+def seed_everything(seed: int) -> None:
+    """Seed the global generators, on which users' learners may draw."""
     random.seed(seed)
     np.random.seed(seed)  # noqa: NPY002
     torch.manual_seed(seed)
-    threads = torch.get_num_threads()
-    torch.set_num_threads(1)
-    try:
-        yield
-    finally:
-        torch.set_num_threads(threads)

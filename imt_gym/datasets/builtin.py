@@ -23,13 +23,13 @@ def split(x: Array, y: Array) -> tuple[Array, Array, Array, Array]:
 
 @cache
 def moons() -> Task:
-    """The half-moon task of the thesis (appendix C)."""
+    """The half-moon task of the thesis (appendix C), with a validation split drawn afresh."""
     from sklearn.datasets import make_moons
 
     x, y = make_moons(1000, noise=0.2, random_state=0)
-    return Task.from_arrays(
-        x[:800], y[:800], x[800:], y[800:], w0=(-1.15, -3.73, -0.92), lr=0.01, l2=0.0
-    )
+    x_val, y_val = make_moons(1000, noise=0.2, random_state=1)
+    choices = {"w0": (-1.15, -3.73, -0.92), "lr": 0.01, "l2": 0.0, "x_val": x_val, "y_val": y_val}
+    return Task.from_arrays(x[:800], y[:800], x[800:], y[800:], **choices)
 
 
 @cache

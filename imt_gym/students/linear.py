@@ -40,7 +40,9 @@ class Linear:
         matrix, bias = self.split(weights)
         features, examples, students = x.shape
         if students == 1 and examples > 32:  # a shared pool: one matrix product serves everyone
-            product = x[:, :, 0].T @ matrix
+            # It leaves the examples, the long axis, last in memory.
+            rows = matrix.swapaxes(1, 2).reshape(-1, features) @ x[:, :, 0]
+            product = rows.reshape(len(matrix), -1, examples).swapaxes(1, 2)
         elif features * examples * len(matrix) > 2000:
             product = (x.swapaxes(0, 2) @ matrix.swapaxes(0, 2)).swapaxes(0, 2)
         else:
@@ -76,7 +78,8 @@ class LinearForward:
         if x.shape[1] == 1:
             matrix = total[:, None] * x[:, 0]
         elif x.shape[2] == 1:
-            matrix = x[:, :, 0] @ residual
+            rows = residual.swapaxes(1, 2).reshape(-1, x.shape[1]) @ x[:, :, 0].T
+            matrix = rows.reshape(len(residual), -1, len(x)).swapaxes(1, 2)
         else:
             matrix = xp.einsum("kcn,dcn->kdn", residual, x)
         matrix = matrix.reshape(-1, total.shape[1])

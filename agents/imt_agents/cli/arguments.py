@@ -1,34 +1,64 @@
 """The arguments that several commands share."""
 
 import ast
+import sys
 from dataclasses import dataclass, field
+from pathlib import Path
 from typing import Annotated, Any
 
 import tyro
 
-from imt_gym import TeachingError
+from imt_gym import Task, TeachingError
 
 Pairs = Annotated[
     list[list[str]], tyro.conf.UseAppendAction, tyro.conf.arg(metavar="NAME=VALUE ...")
 ]
 
 
-@dataclass
-class Where:
-    """Which environment."""
+Name = Annotated[str | None, tyro.conf.arg(metavar="NAME")]
+Count = Annotated[int | None, tyro.conf.arg(metavar="INT")]
+Place = Annotated[Path | None, tyro.conf.arg(metavar="PATH")]
 
+
+@dataclass
+class TaskArguments:
+    task: Annotated[str | None, tyro.conf.arg(metavar="FILE")] = None
+    """A task file (.npz), a table (.csv, .parquet) or a built-in task's name."""
+    target: Annotated[str | None, tyro.conf.arg(metavar="COLUMN")] = None
+    """The table's column to predict."""
+    student: Name = None
+    """For a table: logistic, softmax, least_squares or mlp. By default the labels decide."""
+
+    def load(self) -> Task | str | None:
+        """A table is made into a task here, saying what was chosen."""
+        if self.target is None and self.student is None:
+            return self.task
+        if self.task is None or self.target is None:
+            raise TeachingError("--target and --student go with --task TABLE --target COLUMN.")
+        task = Task.from_table(self.task, self.target, student=self.student)
+        say("\n  ".join([f"{self.task}:", *task.notes]))
+        return task
+
+
+@dataclass
+class EnvironmentArguments(TaskArguments):
     env: Annotated[str | None, tyro.conf.arg(metavar="ID")] = None
     """An id from `imt-gym list`. By default a run's own, or else IMT/Label-Moons-v0."""
-    task: Annotated[str | None, tyro.conf.arg(metavar="FILE")] = None
-    """A task file (.npz) or a built-in task's name, in place of the id's own task."""
     option: Pairs = field(default_factory=list)
     """Options of the environment, as in --option init=random horizon=200."""
 
     def env_kwargs(self) -> dict[str, Any]:
-        return parse(self.option) | ({} if self.task is None else {"task": self.task})
+        options, task = parse(self.option), self.load()
+        return options if task is None else options | {"task": task}
 
 
-Environment = Annotated[Where, tyro.conf.arg(name="")]
+Source = Annotated[TaskArguments, tyro.conf.arg(name="")]
+Environment = Annotated[EnvironmentArguments, tyro.conf.arg(name="")]
+
+
+def say(message: str) -> None:
+    """Results go to standard output, and everything else, through this, to standard error."""
+    print(message, file=sys.stderr)
 
 
 def parse(groups: list[list[str]]) -> dict[str, Any]:

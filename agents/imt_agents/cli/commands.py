@@ -3,19 +3,14 @@
 import inspect
 import json as json_module
 from pathlib import Path
-from typing import Annotated, Any
-
-import tyro
+from typing import Any
 
 from imt_agents.catalog import TEACHERS
-from imt_agents.cli.arguments import Environment, Pairs, parse
+from imt_agents.cli.arguments import Count, Environment, Name, Pairs, Place, parse, say
+from imt_agents.ready import READY, command
 from imt_gym import ENVIRONMENTS, TeachingError
 from imt_gym.capabilities import CAPABILITIES
 from imt_gym.registry import PAIRS
-
-Name = Annotated[str | None, tyro.conf.arg(metavar="NAME")]
-Count = Annotated[int | None, tyro.conf.arg(metavar="INT")]
-Place = Annotated[Path | None, tyro.conf.arg(metavar="PATH")]
 
 
 def train(
@@ -41,10 +36,10 @@ def train(
         episodes: How many unseen episodes to score on. By default 200, or 16 for a network.
         json: Print the scores as JSON in place of the table.
     """
-    from imt_agents.cli.display import say, show_scores, training_bar
+    from imt_agents.cli.display import show_scores, training_bar
     from imt_agents.training import train as run_training
 
-    settings = _settings(set, run_training)
+    settings, env_kwargs = _settings(set, run_training), where.env_kwargs()
     with training_bar() as bar:
         try:
             teacher = run_training(
@@ -52,7 +47,7 @@ def train(
                 where.env,
                 out,
                 seed,
-                where.env_kwargs(),
+                env_kwargs,
                 steps=steps,
                 resume=resume,
                 episodes=episodes,
@@ -129,6 +124,27 @@ def compare(
         save_figure(curves_figure(compared.results, compared.env_id, panels or None), plot)
 
 
+def gif(
+    teachers: list[str],
+    /,
+    where: Environment,
+    agent: Name = None,
+    seed: int = 0,
+    frames: int = 40,
+    out: Path = Path("episode.gif"),
+) -> None:
+    """Film one episode, with the teachers side by side. It takes evaluate's teachers and options.
+
+    Args:
+        frames: How many moments to show.
+        out: The file to write.
+    """
+    from imt_agents.animation import animate
+
+    animate(teachers, out, where.env, seed, where.env_kwargs(), agent=agent, frames=frames)
+    print(out)
+
+
 def list_(json: bool = False) -> None:
     """List the environments and the agents.
 
@@ -136,16 +152,21 @@ def list_(json: bool = False) -> None:
         json: Print every id and name as JSON.
     """
     summaries = {name: entry.summary for name, entry in TEACHERS.items()}
+    ready = {name: command(name) for name in READY}
     if json:
-        print(json_module.dumps({"environments": list(ENVIRONMENTS), "agents": summaries}, indent=2))
+        print(json_module.dumps({"environments": list(ENVIRONMENTS), "agents": summaries, "ready": ready}, indent=2))
         return
     print("Environments. With a task of your own, use IMT/<Capability>-v0 and --task.")
     for capability in CAPABILITIES:
         tasks = [task for task, (capabilities, _) in PAIRS.items() if capability in capabilities]
-        print(f"  IMT/{capability}-{tasks[0]}-v0".ljust(32), ", ".join(tasks[1:]))
+        others = f"also {', '.join(tasks[1:])}" if tasks[1:] else ""
+        print(f"  IMT/{capability}-{tasks[0]}-v0".ljust(31), others)
     print("\nAgents. One of your own is file.py:Class or module:Class.")
     for name, summary in summaries.items():
         print(f"  {name:<19}{summary}")
+    print("\nReady teachers, each with the command that trained it.")
+    for name, made_by in ready.items():
+        print(f"  {name:<19}{made_by}")
 
 
 def _settings(pairs: list[list[str]], function: Any) -> dict[str, Any]:

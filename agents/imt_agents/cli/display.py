@@ -1,7 +1,6 @@
-"""What the commands print. Results go to standard output, and everything else to standard error."""
+"""The progress bar and the tables."""
 
 import json
-import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -12,10 +11,6 @@ from rich.console import Console
 from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn, TimeRemainingColumn
 from rich.table import Column, Table
 from rich.text import Text
-
-
-def say(message: str) -> None:
-    print(message, file=sys.stderr)
 
 
 class Bar:
@@ -68,6 +63,15 @@ def show_scores(scores: dict[str, Any], as_json: bool) -> None:
             *(f"{row[key]:.4g}" if key in row else "" for key in extras),
             style="bold" if row["mean_dist"] == best else None,
         )
+    Console().print(table)
+
+
+def show_table(title: str, rows: list[list[str]]) -> None:
+    """The first row is the header."""
+    columns = (Column(Text(name), justify="right" if i else "left", overflow="fold") for i, name in enumerate(rows[0]))
+    table = Table(*columns, title=Text(title), box=box.SIMPLE_HEAD, pad_edge=False, collapse_padding=True)
+    for row in rows[1:]:
+        table.add_row(*map(Text, row))
     Console().print(table)
 
 

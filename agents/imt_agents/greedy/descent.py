@@ -6,6 +6,7 @@ import numpy as np
 import torch
 
 from imt_agents.greedy.labels import best_label
+from imt_agents.threads import one_torch_thread
 from imt_gym import Batch
 from imt_gym.arrays import Array, norm, pick, to_device
 from imt_gym.capabilities import Synthesis
@@ -16,6 +17,7 @@ ITERATIONS = 20
 RANDOM_STARTS = 2
 
 
+@one_torch_thread()
 def descend(moment: Moment, aim: Aim) -> Array:
     """Core actions, found from the example drawn and from random starts. It may miss the optimum."""
     device = moment.lesson.device

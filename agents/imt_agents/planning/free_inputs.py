@@ -17,7 +17,7 @@ from imt_gym.classroom import Moment
 from imt_gym.episodes import Episodes
 from imt_gym.lesson import Lesson
 
-UPDATES, TRIAL_STUDENTS = 130, 8
+TRIAL_STUDENTS = 8
 
 
 def has_free_inputs(lesson: Lesson) -> bool:
@@ -30,7 +30,7 @@ class FreeInputs:
         from imt_agents.unrolled import Unrolled
 
         self.lesson, self.seed = spec.lesson, first_seed(Purpose.PLANNING, spec.seed)
-        self.learner = Unrolled(spec, policy="guided", updates=UPDATES, students=32)
+        self.learner = Unrolled(spec, policy="guided", updates=150, learning_rate=0.01)
         self.act = self.learner.act
 
     def succeeds(self, view: View) -> bool:

@@ -46,7 +46,8 @@ class DirectionPolicy(torch.nn.Module):
                 "greedy solver. Use policy='mlp'."
             )
         self.discrete, self.sharpness, self.noise = "discrete" in lesson.provides, sharpness, noise
-        self.shifts = lesson.student.size if "linear" in lesson.provides else 0
+        # A free correction, then a multiple of w, which carries over to other tasks.
+        self.shifts = lesson.student.size + 1 if "linear" in lesson.provides else 0
         # Where G is a poor guide, the network also weighs how wrong each example looks.
         guided = self.shifts and not lesson.validates and not lesson.strategies
         self.traits = 0 if guided or not self.discrete else ERROR_BINS + 1
@@ -64,18 +65,21 @@ class DirectionPolicy(torch.nn.Module):
         outputs = self.net(situation(moment, aim))
         if self.discrete:
             return self.choice(moment, aim, outputs).logits.argmax(0)
-        return as_actions(best_action(moment, self.corrected(aim, outputs), EXACT))
+        return as_actions(best_action(moment, self.corrected(moment, aim, outputs), EXACT))
 
     def rollout(self, rng: np.random.Generator) -> "DirectionRollout":
         return DirectionRollout(self, rng)
 
-    def corrected(self, aim: Aim, outputs: Array) -> Aim:
-        return shifted(aim, outputs[: self.shifts] * self.shift_scale) if self.shifts else aim
+    def corrected(self, moment: Moment, aim: Aim, outputs: Array) -> Aim:
+        if not self.shifts:
+            return aim
+        w = moment.state.weights
+        return shifted(aim, outputs[: len(w)] * self.shift_scale + w * (outputs[len(w)] / norm(w)))
 
     @property
     def shift_scale(self) -> float:
         """Keeps the correction's length, and so the learning rate, apart from the student's size."""
-        return float((3 / max(self.shifts, 3)) ** 0.5)
+        return float((3 / max(self.shifts - 1, 3)) ** 0.5)
 
     def choice(self, moment: Moment, aim: Aim, outputs: Array) -> Choice:
         """Logits sharpness·(⟨δ/‖δ‖ + correction, g⟩ − η‖g‖²/2‖δ‖): minus G, on a steady scale."""
@@ -83,7 +87,7 @@ class DirectionPolicy(torch.nn.Module):
         unit = self.sharpness / lesson.input_scale
         if aim.scale is not None:
             unit = unit * namespace(aim.scale).amin(aim.scale, 0) ** -1
-        scores = moment.scores(trial, self.corrected(aim, outputs))
+        scores = moment.scores(trial, self.corrected(moment, aim, outputs))
         logits = scores * (-unit / (2 * aim.rate * norm(aim.displacement)))
         if not self.traits:
             return Choice(logits, unit, None)
@@ -113,7 +117,7 @@ class DirectionRollout:
             self._decide(situation(moment, aim))
         self.step += 1
         if not policy.discrete:
-            return as_actions(best_action(moment, policy.corrected(aim, self.outputs), ROUGH))
+            return as_actions(best_action(moment, policy.corrected(moment, aim, self.outputs), ROUGH))
         choice = policy.choice(moment, aim, self.outputs)
         chances = softmax(choice.logits)
         actions = draw(chances, self.rng)
@@ -146,6 +150,8 @@ class DirectionRollout:
         if policy.shifts:
             gradient = trial.forward.gradient(trial.residual * surprise)
             gradient = gradient if aim.scale is None else gradient * aim.scale
-            slope[: policy.shifts] += gradient * (choice.unit * policy.shift_scale)
+            gradient, w = gradient * choice.unit, moment.state.weights
+            slope[: len(w)] += gradient * policy.shift_scale
+            slope[len(w)] += dot(gradient, w) / norm(w)
         if choice.traits is not None:
             slope[policy.shifts :] += (choice.traits * surprise).sum(1)

@@ -68,21 +68,6 @@ class RunFolder:
             except OSError:
                 raise taken from None
 
-    @contextmanager
-    def locked(self) -> Iterator[None]:
-        """The operating system releases the lock when a run dies, so it is never stale."""
-        import filelock
-
-        lock = filelock.FileLock(self.path / ".lock")
-        try:
-            lock.acquire(blocking=False)
-        except filelock.Timeout:
-            raise TeachingError(f"Another run is using {self.path}. Wait for it to end.") from None
-        try:
-            yield
-        finally:
-            lock.release()
-
     def config(self) -> dict[str, Any]:
         if not (self.path / "config.json").is_file():
             raise TeachingError(f"{self.path} is not a run folder: it has no config.json.")
@@ -138,6 +123,22 @@ class RunFolder:
             if not isinstance(saved, dict) or not isinstance(saved.get(key), kind):
                 raise TeachingError(f"{path} is not from an imt-gym run: it has no valid {key!r}.")
         return dict(saved)
+
+
+@contextmanager
+def locked(folder: Path) -> Iterator[None]:
+    """The operating system releases the lock when a run dies, so it is never stale."""
+    import filelock
+
+    lock = filelock.FileLock(folder / ".lock")
+    try:
+        lock.acquire(blocking=False)
+    except filelock.Timeout:
+        raise TeachingError(f"Another run is using {folder}. Wait for it to end.") from None
+    try:
+        yield
+    finally:
+        lock.release()
 
 
 def as_json(value: Any) -> Any:

@@ -1,0 +1,1 @@
+"""Many runs at once: sweeps, the benchmark, and the thesis's figures."""

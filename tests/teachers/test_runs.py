@@ -1,0 +1,261 @@
+"""Run folders, resuming, TensorBoard and evaluation."""
+
+import json
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+import numpy as np
+import pytest
+from support import ROOT, SHORT, THESIS_STATE, small_task
+from tensorboard.backend.event_processing import data_provider, plugin_event_multiplexer
+from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
+from tensorboard.context import RequestContext
+from tensorboard.plugins.base_plugin import TBContext
+from tensorboard.plugins.hparams import backend_context
+
+from imt_agents import compare, evaluate, load, train
+from imt_agents.ready import READY
+from imt_agents.runs.folder import RunFolder, locked
+from imt_agents.seeds import RANGE, Purpose, first_seed
+from imt_gym import TeachingError
+
+LEARNER = f"{ROOT}/examples/learning_teacher.py:ShiftedTarget"
+QUICK = {"updates": 6, "students": 16, "episodes": 0}
+
+
+def last_weights(folder):
+    last = RunFolder(folder).progress().last
+    return (Path(folder) / "checkpoints" / str(last) / "weights.safetensors").read_bytes()
+
+
+def stop_after(share):
+    def on_progress(done, total, scores, folder):
+        if done >= share * total:
+            raise KeyboardInterrupt
+
+    return on_progress
+
+
+def test_a_result_holds_what_the_environment_gave():
+    result = evaluate("random", SHORT, episodes=7)
+    assert result.sq_dist.shape == (7, 101)
+    assert result.mean_dist == pytest.approx(-result.returns.mean() / 100)
+    assert result.final_sq_dist == np.median(result.sq_dist[:, -1])
+    # Eq. 2.3 ties difficulty and usefulness to the change in distance.
+    steps = result.curve_steps[1:]
+    change = result.sq_dist[:, steps] - result.sq_dist[:, steps - 1]
+    np.testing.assert_allclose(0.01 * result.difficulty[:, 1:] - 0.2 * result.usefulness[:, 1:], change, atol=1e-12)
+
+
+def test_loss_and_accuracy_are_the_students():
+    task = small_task()
+    options = {"task": task, "constraint": "none"}
+    result, w = evaluate("greedy", "IMT/JointSynthesis-v0", 2, env_kwargs=options), task.w_star
+    right = (task.x_test @ w[:3] + w[3] > 0) == task.y_test
+    margins = (2 * task.y_train - 1) * (task.x_train @ w[:3] + w[3])
+    assert result.test_accuracy[0, -1] == pytest.approx(right.mean())
+    assert result.train_loss[0, [0, -1]] == pytest.approx([np.log(2), np.logaddexp(0, -margins).mean()])
+
+
+def test_sgd_is_the_same_in_every_environment_and_however_many_episodes_are_asked_for():
+    expected = evaluate("sgd", SHORT, 9).sq_dist[:4]
+    for capability in ("Mixup", "Select", "InputSynthesis"):
+        np.testing.assert_allclose(evaluate("sgd", f"IMT/{capability}-MoonsShort-v0", 4).sq_dist, expected)
+    assert not np.allclose(evaluate("sgd", SHORT, 4, seed=1).sq_dist, expected)
+
+
+def test_training_selection_and_evaluation_never_share_a_seed():
+    firsts = sorted(first_seed(purpose, seed) for purpose in Purpose for seed in (0, 1, 2**32 - 1))
+    assert min(np.diff(firsts)) >= RANGE and firsts[0] > 2**33 and firsts[-1] + RANGE < 2**63
+
+
+def test_a_comparison_adds_the_baselines_with_paired_intervals():
+    scores = compare(["random"], "IMT/Smoothing-MoonsShort-v0", 50).as_json()["teachers"]
+    assert list(scores) == ["random", "sgd", "greedy", "constant 2"]
+    assert scores["constant 2"]["mean_dist"] == pytest.approx(scores["sgd"]["mean_dist"])
+    gaps = np.subtract(*(evaluate(a, "IMT/Smoothing-MoonsShort-v0", 50).mean_dists for a in ("sgd", "greedy")))
+    expected = gaps.mean() + np.array([-1.96, 1.96]) * gaps.std() / 50**0.5
+    np.testing.assert_allclose(scores["sgd"]["mean_dist_gap_interval"], expected, atol=0.002)
+
+
+def test_a_run_folder_is_complete_and_stands_alone():
+    small_task().save("mine.npz")
+    teacher = train("reinforce", "IMT/Label-v0", "run", 3, {"task": "mine.npz"}, updates=2, episodes=5)
+    Path("mine.npz").unlink()
+    shutil.move("run", "moved")
+    config = json.loads(Path("moved/config.json").read_text())
+    assert (config["format_version"], config["seed"], config["settings"]["gamma"]) == (1, 3, 1.0)
+    assert "torch" in config["versions"] and Path("moved/curves.png").stat().st_size > 10_000
+    stored = json.loads(Path("moved/result.json").read_text())["teachers"]["reinforce"]["mean_dist"]
+    assert stored == evaluate("moved", episodes=5, seed=3).mean_dist == evaluate(teacher, episodes=5, seed=3).mean_dist
+
+
+@pytest.mark.parametrize(("agent", "settings"), [("reinforce", QUICK), ("ppo", {"steps": 9000, "episodes": 0})])
+def test_the_same_seed_gives_the_same_teacher_in_a_new_process_too(agent, settings):
+    teacher = train(agent, SHORT, "a", 1, **settings)
+    train(agent, SHORT, "b", 1, **settings)
+    train(agent, SHORT, "c", 2, **settings)
+    assert last_weights("a") == last_weights("b") != last_weights("c")
+    code = "import imt_agents, numpy; numpy.save('new.npy', imt_agents.evaluate('a').sq_dist)"
+    subprocess.run([sys.executable, "-c", code], check=True)
+    np.testing.assert_equal(np.load("new.npy"), evaluate(teacher).sq_dist)
+
+
+@pytest.mark.parametrize(
+    ("agent", "env_id", "settings"),
+    [
+        ("reinforce", SHORT, {}),
+        ("reinforce", SHORT, {"policy": "mlp"}),
+        ("unrolled", "IMT/InputSynthesis-MoonsShort-v0", {"unroll": 10}),
+        ("gan", "IMT/InputSynthesis-MoonsShort-v0", {"unroll": 10}),
+    ],
+)
+def test_a_resumed_run_equals_an_unbroken_one(agent, env_id, settings):
+    settings = settings | QUICK | {"updates": 30, "env_kwargs": {"horizon": 30}}
+    train(agent, env_id, "whole", **settings)
+    with pytest.raises(KeyboardInterrupt):
+        train(agent, env_id, "broken", on_progress=stop_after(0.55), **settings)
+    train(out="broken", resume=True, episodes=0)
+    assert last_weights("whole") == last_weights("broken")
+    assert RunFolder("whole").progress() == RunFolder("broken").progress()
+
+    whole, broken = (EventAccumulator(folder).Reload() for folder in ("whole", "broken"))
+    for tag in ("train/loss", "eval/mean_dist"):
+        assert [(e.step, e.value) for e in broken.Scalars(tag)] == [(e.step, e.value) for e in whole.Scalars(tag)]
+
+
+class Declining:
+    """Its best checkpoint is in the middle of its training."""
+
+    features = ()
+
+    def __init__(self, spec):
+        self.action = 0
+
+    def act(self, observations, view):
+        return np.full(view.num_students, self.action)
+
+    def learn(self, make_env, steps, report):
+        for done, self.action in enumerate([1, 2, 0], 1):
+            report(done)
+
+    def save(self, folder):
+        (folder / "action").write_text(str(self.action))
+
+    def load(self, folder):
+        self.action = int((folder / "action").read_text())
+
+
+def test_the_best_checkpoint_is_returned_and_only_it_and_the_last_are_kept():
+    teacher = train(Declining, "IMT/Smoothing-MoonsShort-v0", "run", steps=3, episodes=0)
+    assert teacher.action == load("run", Declining).action == 2
+    assert sorted(path.name for path in Path("run/checkpoints").iterdir()) == ["2", "3"]
+
+
+def test_a_users_learner_trains_like_a_built_in_and_its_folder_runs_no_code():
+    teacher = train(LEARNER, SHORT, "run", population=32, episodes=0)
+    assert evaluate(teacher).mean_dist < evaluate("greedy", SHORT).mean_dist
+    assert evaluate("run", agent=LEARNER).mean_dist == evaluate(teacher).mean_dist
+    for use in (lambda: evaluate("run"), lambda: train(out="run", resume=True)):
+        with pytest.raises(TeachingError, match="--agent"):
+            use()
+
+
+def test_a_folder_is_never_overwritten_or_shared():
+    train("reinforce", SHORT, "run", **QUICK)
+    before = last_weights("run")
+    with pytest.raises(TeachingError, match="--resume"):
+        train("reinforce", SHORT, "run", **QUICK)
+    for change in ({"seed": 1}, {"gamma": 0.5}, {"agent": "ppo"}, {"env_kwargs": {"task": "Diabetes"}}):
+        with pytest.raises(TeachingError, match="was started"):
+            train(out="run", resume=True, **change)
+    with locked(Path("run")), pytest.raises(TeachingError, match="Another run"):
+        train(out="run", resume=True)
+    assert last_weights("run") == before
+    assert len({train("sgd", SHORT, episodes=0).run_folder for _ in range(2)}) == 2
+
+
+@pytest.mark.parametrize(
+    ("env_id", "options", "cause"),
+    [
+        ("IMT/Smoothing-MoonsShort-v0", {}, "capability is Label"),
+        ("IMT/Label-Diabetes-v0", {}, "student size"),
+        (SHORT, {"levels": 5}, "action space"),
+        (SHORT, {"features": ("budget",)}, "features"),
+    ],
+)
+def test_a_checkpoint_for_another_environment_is_refused(env_id, options, cause):
+    train("reinforce", SHORT, "run", env_kwargs={"features": THESIS_STATE}, steps=0, episodes=0)
+    assert evaluate("run", SHORT, 2).sq_dist.shape == (2, 101)
+    with pytest.raises(TeachingError, match=cause):
+        evaluate("run", env_id, env_kwargs=options)
+
+
+@pytest.mark.parametrize(
+    ("file", "damage", "cause"),
+    [
+        ("config.json", lambda text: text[:50], "damaged"),
+        ("config.json", lambda text: b'{"model": "bert"}', "not from an imt-gym run"),
+        ("config.json", lambda text: b"[]", "not from an imt-gym run"),
+        ("config.json", lambda text: text.replace(b'_version": 1', b'_version": 2'), "Upgrade"),
+        ("config.json", lambda text: text.replace(b'"reinforce"', b'"os:abort"'), "never runs code"),
+        ("config.json", lambda text: text.replace(b'"hidden": 32', b'"hidden": 8'), "another teacher"),
+        ("progress.json", lambda text: b"", "damaged"),
+        ("checkpoints/0/weights.safetensors", lambda data: data[:-9], "damaged"),
+        ("tasks/0.npz", lambda data: data[:500], "cannot be read"),
+    ],
+)
+def test_a_damaged_folder_is_named(file, damage, cause):
+    train("reinforce", "IMT/Label-v0", "run", env_kwargs={"task": small_task()}, steps=0, episodes=0)
+    path = Path("run") / file
+    path.write_bytes(damage(path.read_bytes()))
+    with pytest.raises(TeachingError, match=cause):
+        evaluate("run")
+
+
+def test_a_full_disk_leaves_a_run_that_resumes(monkeypatch):
+    def fill_the_disk(done, total, scores, folder):
+        if done > total / 2:
+            monkeypatch.setattr("os.fsync", lambda file: open("/dev/full", "wb", 0).write(b"x"))  # noqa: PTH123
+
+    train("reinforce", SHORT, "whole", **QUICK)
+    with pytest.raises(OSError, match="No space"):
+        train("reinforce", SHORT, "broken", on_progress=fill_the_disk, **QUICK)
+    monkeypatch.setattr("os.fsync", lambda file: None)
+    assert evaluate("broken", episodes=2).mean_dist > 0
+    train(out="broken", resume=True, episodes=0)
+    assert last_weights("whole") == last_weights("broken")
+
+
+def test_tensorboard_shows_the_same_tags_and_every_agents_settings():
+    train("reinforce", SHORT, "runs/a", **QUICK)
+    train("ppo", SHORT, "runs/b", steps=50_000, episodes=0)
+    train(LEARNER, SHORT, "runs/c", population=8, episodes=0)
+    documented = (ROOT / "docs/tensorboard.md").read_text()
+    shared = {"rollout/return", "eval/return", "eval/mean_dist", "eval/final_sq_dist", "eval/test_accuracy"}
+    shared |= {"reference/sgd_mean_dist", "reference/greedy_mean_dist", "time/steps_per_second"}
+    for folder, steps in (("a", 6 * 16 * 100), ("b", 57_344), ("c", 12 * 8 * 100)):
+        events = EventAccumulator(f"runs/{folder}").Reload()
+        tags = events.Tags()
+        assert shared <= set(tags["scalars"]) and any(t.startswith("train/") for t in tags["scalars"])
+        assert (tags["images"], tags["histograms"]) == (["teaching_curve"], ["eval/actions"])
+        assert events.Scalars("eval/mean_dist")[-1].step == steps
+        assert all(tag in documented for tag in tags["scalars"] if tag.startswith(("eval", "roll", "time")))
+
+    runs = plugin_event_multiplexer.EventMultiplexer().AddRunsFromDirectory("runs").Reload()
+    board = backend_context.Context(TBContext(data_provider=data_provider.MultiplexerDataProvider(runs, "runs")))
+    request = RequestContext()
+    table = board.experiment_from_metadata(
+        request, "", True, board.hparams_metadata(request, ""), board.hparams_from_data_provider(request, "", None)
+    )
+    assert {"agent", "sharpness", "gae_lambda", "population"} <= {column.name for column in table.hparam_infos}
+
+
+@pytest.mark.parametrize("name", READY)
+def test_each_ready_teacher_beats_greedy(name):
+    teacher = load(name)
+    options = {"init": "fixed"}
+    greedy = evaluate("greedy", teacher.trained_on.env_id, 8, env_kwargs=options, curve_points=1)
+    assert evaluate(name, episodes=8, env_kwargs=options, curve_points=1).mean_dist < 0.995 * greedy.mean_dist
