@@ -24,5 +24,5 @@ class MyTeacher:
         """One action for each student. Every array here has one row for each."""
         displacement = view.weights - view.target
         direction = np.sign(displacement) * np.abs(displacement) ** self.power
-        usefulness: NDArray[np.float64] = view.project(direction)  # ⟨direction, g⟩ for each action
-        return usefulness.argmax(axis=1)
+        usefulness = view.project(direction)  # ⟨direction, g⟩ for each action
+        return np.asarray(usefulness.argmax(axis=1))

@@ -63,9 +63,11 @@ def cast(array: Array, dtype: Any) -> Array:
     return array.astype(dtype, copy=False) if isinstance(array, np.ndarray) else array.to(dtype)
 
 
-def take(table: Array, rows: Array) -> Array:
-    """`table[rows]`; on NumPy, `take` is several times faster."""
-    return table.take(rows, 0) if isinstance(table, np.ndarray) else table[rows]
+def take(table: Array, rows: Array, axis: int = 0) -> Array:
+    """`table[rows]` or `table[:, rows]`; on NumPy, `take` is several times faster."""
+    if isinstance(table, np.ndarray):
+        return table.take(rows, axis)
+    return table[:, rows] if axis else table[rows]
 
 
 def read_only(array: Array) -> Array:
@@ -81,7 +83,22 @@ def dot(a: Array, b: Array) -> Array:
     """The inner product over the first axis."""
     if not isinstance(a, np.ndarray):
         return (a * b).sum(0)
-    return a[0] * b[0] if len(a) == 1 else np.einsum("i...,i...->...", a, b)
+    size = len(a)
+    if size == 1:
+        return a[0] * b[0]
+    if size > 256 and a.strides[0] == a.itemsize:  # long vectors, each in one piece
+        return np.vecdot(a, b, axis=0)  # type: ignore[call-overload]
+    return np.einsum("i...,i...->...", a, b)
+
+
+def within(array: Array, limit: float) -> Array:
+    """`array` clipped to ±`limit`. Measuring it, which is cheaper, nearly always suffices."""
+    if isinstance(array, np.ndarray):
+        flat = array.ravel("K")
+        with np.errstate(over="ignore"):
+            if flat @ flat <= limit * limit:
+                return array
+    return array.clip(-limit, limit)
 
 
 def root(squared: Array) -> Array:

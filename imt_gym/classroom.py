@@ -4,9 +4,10 @@ Everything here is pure and runs on NumPy or torch. Sampling, validation and res
 `episodes.py`. Shapes are given in `arrays.py`.
 """
 
+from collections.abc import Callable
 from typing import TYPE_CHECKING, NamedTuple
 
-from imt_gym.arrays import Array, cast, dot, lazy, namespace, root, take
+from imt_gym.arrays import Array, cast, dot, lazy, namespace, root, take, within
 from imt_gym.batch import Batch
 from imt_gym.students import Forward
 from imt_gym.students.optimizers import Slots
@@ -24,6 +25,17 @@ class State(NamedTuple):
     slots: Slots = ()
     pending: Array | None = None
     """The gradients of an unfinished mini-batch, summed."""
+
+    def map(self, change: Callable[..., Array], *others: "State") -> "State":
+        """`change` applied to each array, and to the matching arrays of `others`."""
+        weights, step, task, slots, pending = zip(self, *others, strict=True)
+        return State(
+            change(*weights),
+            change(*step),
+            change(*task),
+            tuple(change(*slot) for slot in zip(*slots, strict=True)),
+            None if self.pending is None else change(*pending),
+        )
 
 
 class Trial(NamedTuple):
@@ -64,6 +76,13 @@ class Moment:
     def __init__(self, lesson: "Lesson", state: State, rows: Array) -> None:
         self.lesson, self.state, self.rows = lesson, state, rows
 
+    def followed_by(self, state: State, rows: Array) -> "Moment":
+        """The same students' next moment. Their targets need not be looked up again."""
+        after = Moment(self.lesson, state, rows)
+        if "target" in self.__dict__:
+            after.target = self.target
+        return after
+
     # The examples drawn
 
     @lazy
@@ -103,7 +122,7 @@ class Moment:
     @lazy
     def target_outputs(self) -> Array:
         """What the target model says of the examples drawn."""
-        return self.lesson.student.forward(self.target, self.x).outputs
+        return self.lesson.target_outputs(self.rows, self.state.task)
 
     @lazy
     def displacement(self) -> Array:
@@ -112,6 +131,13 @@ class Moment:
 
     @lazy
     def sq_distance(self) -> Array:
+        if not self.lesson.linear and self.lesson.device is None:
+            # Building a network's δ is a third of its step. Far from w*, expanding loses little.
+            weights, target = self.state.weights, self.target
+            length = dot(weights, weights)
+            expanded = length - 2 * dot(weights, target) + dot(target, target)
+            if (expanded > 0.05 * length).all():
+                return expanded
         return dot(self.displacement, self.displacement)
 
     @lazy
@@ -172,7 +198,7 @@ class Moment:
 
     def project(self, trial: Trial, direction: Array) -> Array:
         """⟨direction, g⟩ for each example, where g includes the L2 term."""
-        along = dot(trial.residual, trial.forward.tangent(direction))
+        along = dot(trial.residual, self._tangent(trial, direction))
         l2 = self.lesson.l2
         return along + l2 * dot(direction, self.state.weights) if l2 else along
 
@@ -208,19 +234,24 @@ class Moment:
         """G of eq. 2.4 for each example: how much it changes ‖aim.displacement‖²."""
         displacement, rate, scale = aim
         pull = displacement if scale is None else scale * displacement
-        useful = dot(trial.residual, trial.forward.tangent(pull))
+        useful = dot(trial.residual, self._tangent(trial, pull))
         return rate * (rate * trial.forward.sq_norm(trial.residual, scale) - 2 * useful)
 
     # The step
 
     def learn(self, trial: Trial) -> tuple[State, Batch]:
-        """Teach each student its one example (eq. 1.2). Also returns the example as it was taken."""
+        """Teach each student its example (eq. 1.2). Also returns the example as it was taken."""
         lesson, state, batch, residual = self.lesson, self.state, trial.batch, trial.residual
         for strategy in lesson.strategies:
             accepted = cast(strategy.accepts(batch.x, batch.y, trial.prediction), residual.dtype)
             weight = accepted if batch.weight is None else accepted * batch.weight
             batch, residual = batch._replace(weight=weight), residual * accepted
 
+        if lesson.plain:  # scaling the residual is far cheaper than scaling the gradient
+            lr = self.lr
+            weights = trial.forward.gradient(residual * -lr)
+            weights += state.weights * (1 - lr * lesson.l2) if lesson.l2 else state.weights
+            return State(self._guarded(weights), state.step + 1, state.task), batch
         gradient = trial.forward.gradient(residual)
         if state.pending is None:
             weights, slots = self._update(gradient)
@@ -228,19 +259,31 @@ class Moment:
 
         where, total = namespace(gradient).where, state.pending + gradient
         due = (state.step + 1) % lesson.batch_size == 0
-        if lesson.device is None and not due.any():  # on a GPU, asking would cost more than it saves
+        if (
+            lesson.device is None and not due.any()
+        ):  # on a GPU, asking would cost more than it saves
             return state._replace(step=state.step + 1, pending=total), batch
         weights, slots = self._update(total / lesson.batch_size)
         weights = where(due, weights, state.weights)
         slots = tuple(where(due, *pair) for pair in zip(slots, state.slots, strict=True))
         return State(weights, state.step + 1, state.task, slots, where(due, 0.0, total)), batch
 
+    def _tangent(self, trial: Trial, direction: Array) -> Array:
+        known = self.__dict__
+        if (
+            self.lesson.linear
+            and direction is known.get("displacement")
+            and trial.forward is known.get("forward")
+        ):
+            return trial.forward.outputs - self.target_outputs  # J·δ, by linearity
+        return trial.forward.tangent(direction)
+
     def _update(self, gradient: Array) -> tuple[Array, Slots]:
         lesson, weights = self.lesson, self.state.weights
         if lesson.l2:
             gradient = gradient + lesson.l2 * weights
         move, slots = lesson.optimizer.update(self.state.slots, gradient, self)
-        weights = weights - move
-        if lesson.may_diverge:
-            weights = weights.clip(-lesson.weight_limit, lesson.weight_limit)
-        return weights, slots
+        return self._guarded(weights - move), slots
+
+    def _guarded(self, weights: Array) -> Array:
+        return within(weights, self.lesson.weight_limit) if self.lesson.may_diverge else weights

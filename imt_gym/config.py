@@ -51,7 +51,7 @@ class Config:
 
     @staticmethod
     def from_options(capability: str, **options: Any) -> "Config":
-        """Sort an environment's keywords into its own and its capability's, and fill in defaults."""
+        """Sort an environment's keywords into its own and its capability's; fill in defaults."""
         check_choice("capability", capability, CAPABILITIES)
         general = [item.name for item in fields(Config)][2:]
         own = keywords(CAPABILITIES[capability])

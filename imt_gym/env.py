@@ -38,7 +38,8 @@ class TeachingEnv(Shell, gym.Env[Array, Any]):
         actions = action if action is AS_DRAWN else episodes.check_actions.one(action)
         reward = self._step(actions).item()
         ended = episodes.any_ended
-        info = {key: value.item() for key, value in episodes.final_info().items()} if ended else {}
+        final: dict[str, Array] = episodes.final_info() if ended else {}
+        info = {key: value.item() for key, value in final.items()}
         return self._observation(), reward, ended, False, info
 
     def render(self) -> Array:

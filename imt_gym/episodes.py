@@ -5,15 +5,17 @@ The single, vector and SB3 environments are all thin shells over this class.
 
 from collections import deque
 from collections.abc import Sequence
+from functools import partial
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from imt_gym import streams
 from imt_gym.actions import AS_DRAWN, ActionChecker
 from imt_gym.arrays import Array, dot, lazy, namespace, to_device, to_numpy
 from imt_gym.batch import Batch, student_first
-from imt_gym.classroom import Moment, State
+from imt_gym.classroom import Moment
 from imt_gym.config import Config
 from imt_gym.datasets import load_tasks
 from imt_gym.errors import TeachingError, check_choice, check_count
@@ -27,7 +29,7 @@ MAX_FLOATS = 500_000_000
 """The limit on students × `Lesson.floats_per_student`."""
 MAX_SEED = 2**63 - 1
 
-Seeds = int | Sequence[int | None] | None
+Seeds = int | Sequence[int | None] | NDArray[np.integer] | None
 
 
 class Episodes:
@@ -78,11 +80,11 @@ class Episodes:
         task = streams.task_indices(keys, len(self.tasks))
         weights = self._starts(keys, task) if w0 is None else w0[:, chosen]
         # A network's matrix products want each student's weights together.
-        order: Any = "C" if "linear" in self.lesson.provides else "F"
+        order: Any = "C" if self.lesson.linear else "F"
         weights = self.lesson.array(np.asarray(weights, order=order))
         state = self.lesson.start(weights, to_device(task, self.lesson.device))
         if old is not None:
-            state = _merged(old, state, to_device(chosen, self.lesson.device))
+            state = old.map(partial(_replaced, to_device(chosen, self.lesson.device)), state)
 
         self.stream.restart(chosen, keys)
         self.moment = Moment(self.lesson, state, self.stream.rows)
@@ -101,7 +103,7 @@ class Episodes:
         batch = before.first if actions is AS_DRAWN else before.decode(self.check_actions(actions))
         state, taught = before.learn(before.trial(batch))
         self.taught.append(taught)
-        self.moment = after = Moment(self.lesson, state, self.stream.advance())
+        self.moment = after = before.followed_by(state, self.stream.advance())
         self.clock += 1
         return self.lesson.reward.compute(before, after)
 
@@ -196,16 +198,7 @@ class Episodes:
         return np.repeat(as_weights("w0", w0, size)[:, None], self.students, axis=1)
 
 
-def _merged(old: State, new: State, chosen: Array) -> State:
-    """`old` with the chosen students replaced by those of `new`."""
-
-    def merge(kept: Array, fresh: Array) -> Array:
-        if kept is None:
-            return None
-        if isinstance(kept, tuple):
-            return tuple(merge(*pair) for pair in zip(kept, fresh, strict=True))
-        merged = namespace(kept).asarray(kept, copy=True)
-        merged[..., chosen] = fresh
-        return merged
-
-    return State(*merge(old, new))
+def _replaced(chosen: Array, kept: Array, fresh: Array) -> Array:
+    merged = namespace(kept).asarray(kept, copy=True)
+    merged[..., chosen] = fresh
+    return merged

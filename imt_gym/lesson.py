@@ -7,14 +7,14 @@ import numpy as np
 from gymnasium import spaces
 
 from imt_gym import observations
-from imt_gym.arrays import Array, dot, lazy, namespace, take, to_device, to_numpy
-from imt_gym.batch import Batch
+from imt_gym.arrays import Array, lazy, namespace, to_numpy
+from imt_gym.bank import Bank
 from imt_gym.capabilities import CAPABILITIES, Capability
 from imt_gym.classroom import State
 from imt_gym.config import Config
 from imt_gym.needs import KNOWLEDGE, require
 from imt_gym.rewards import REWARDS
-from imt_gym.students import Forward, Linear, Mlp
+from imt_gym.students import Mlp
 from imt_gym.students.optimizers import OPTIMIZERS, SCHEDULES
 from imt_gym.students.strategies import Screening, Skipping
 from imt_gym.task import Task
@@ -23,15 +23,16 @@ WEIGHT_LIMITS = {"float64": 1e12, "float32": 1e3}
 """A student that is driven to diverge stops here, so that every value stays finite."""
 
 
-class Lesson:
+class Lesson(Bank):
     """Immutable. Where `knowledge` hides w*, a lesson does not hold it, so nothing can leak it."""
 
     def __init__(self, tasks: tuple[Task, ...], config: Config) -> None:
         if "target" not in KNOWLEDGE[config.knowledge]:
-            tasks = tuple(dataclasses.replace(t, w_star=np.zeros_like(t.w0)) for t in tasks)
-        self.tasks, self.config, self.device = tasks, config, config.device
-        self.task = task = tasks[0]
-        self.student, self.loss, self.l2 = task.student, task.student.loss, task.l2
+            tasks = tuple(dataclasses.replace(t, w_star=0 * t.w0, notes=()) for t in tasks)
+        validates = config.reward.startswith("validation")
+        super().__init__(tasks, config.device, config.validate_on if validates else None)
+        self.config, task = config, self.task
+        self.loss, self.l2 = task.student.loss, task.l2
         self.horizon = int(config.horizon or task.horizon)
         self.batch_size = int(config.batch_size or task.batch_size)
         self.steps = self.horizon * self.batch_size
@@ -39,7 +40,6 @@ class Lesson:
         self.plain = config.optimizer == "sgd" and self.batch_size == 1
         self.weight_limit = WEIGHT_LIMITS[self.student.dtype]
         self._set_rates()
-        self._set_pool()
 
         self.provides = self._provisions()
         capability = CAPABILITIES[config.capability]
@@ -68,51 +68,12 @@ class Lesson:
     def require(self, who: str, *needs: str) -> None:
         require(who, needs, self.provides)
 
-    def array(self, values: Any) -> Array:
-        """`values` in the student's precision, on this lesson's device."""
-        return to_device(to_numpy(values).astype(self.student.dtype, copy=False), self.device)
-
     def start(self, weights: Array, task: Array) -> State:
         """Students at step 0 with these weights (P, N), on these tasks (N,)."""
         zeros = namespace(weights).zeros_like
         slots = tuple(zeros(weights) for _ in range(self.optimizer.slots))
-        return State(weights, zeros(task), task, slots, zeros(weights) if self.batch_size > 1 else None)
-
-    def forward(self, weights: Array, x: Array) -> Forward:
-        forward = self.student.forward(weights, x)
-        if x is self._whole_pool.x and "linear" in self.provides:
-            forward.input_sq_norm = self._pool_sq_norm  # type: ignore[attr-defined]
-        return forward
-
-    # The bank, read through each student's task index
-
-    def inputs(self, rows: Array, task: Array) -> Array:
-        return self._gather(self.x, rows, task)
-
-    def labels(self, rows: Array, task: Array) -> Array:
-        return self._gather(self.y, rows, task)
-
-    def examples(self, rows: Array, task: Array) -> Batch:
-        return Batch(self.inputs(rows, task), self.labels(rows, task))
-
-    def pool(self, task: Array) -> Batch:
-        return Batch(*(self.by_task(array, task) for array in self._whole_pool[:2]))
-
-    def target(self, task: Array) -> Array:
-        return self.by_task(self._targets, task)
-
-    def validation_split(self, task: Array) -> Batch:
-        return Batch(*(self.by_task(array, task) for array in self._validation[:2]))
-
-    def by_task(self, stacked: Array, task: Array) -> Array:
-        """Each student's entry of an array whose last axis is the bank; one task is shared."""
-        return stacked if len(self.tasks) == 1 else stacked[..., task]
-
-    def stack(self, splits: list[tuple[Array, Array]]) -> Batch:
-        """Each task's (x, y) as one batch whose last axis is the bank."""
-        x = np.stack([x.T for x, _ in splits], axis=-1)
-        y = np.stack([self.task.labels(y).T for _, y in splits], axis=-1)
-        return Batch(self.array(x), self.array(y))
+        pending = zeros(weights) if self.batch_size > 1 else None
+        return State(weights, zeros(task), task, slots, pending)
 
     # Spaces and scales
 
@@ -148,7 +109,7 @@ class Lesson:
     def floats_per_student(self) -> int:
         """Roughly the largest arrays that a step makes, for sizing a class to the memory."""
         weights = self.student.size * (1 + self.optimizer.slots)
-        drawn = self.capability.draws * self.x.shape[1]
+        drawn = self.capability.draws * int(self.x.shape[1])
         outputs = self.capability.option_count + len(self.task.x_val) * self.validates
         return weights + drawn + outputs * self.loss.outputs + self.columns
 
@@ -158,7 +119,7 @@ class Lesson:
 
     @lazy
     def input_scale(self) -> float:
-        return self.task.x_rms
+        return float(np.mean([task.x_rms for task in self.tasks]))
 
     @lazy
     def gradient_scale(self) -> float:
@@ -183,9 +144,6 @@ class Lesson:
         config = dataclasses.replace(self.config, teacher_features="same")
         return Lesson((seen_through(self.task, self.lens),), config)
 
-    def __deepcopy__(self, memo: dict[int, Any]) -> "Lesson":
-        return self
-
     # Construction
 
     def _set_rates(self) -> None:
@@ -198,27 +156,11 @@ class Lesson:
             updates = np.arange(self.horizon + 2.0).clip(max=self.horizon - 1)
             self.schedule = self.array(SCHEDULES[self.config.schedule](updates, self.horizon))
 
-    def _set_pool(self) -> None:
-        """x (T·M, D) and y (T·M, K), row by row, so that a draw costs the same in any pool."""
-        self.validates = self.config.reward.startswith("validation")
-        self._pools = [
-            (np.delete(t.x_train, t.held_out, 0), np.delete(t.y_train, t.held_out, 0))
-            if self.validates
-            else (t.x_train, t.y_train)
-            for t in self.tasks
-        ]
-        xs, ys = zip(*self._pools, strict=True)
-        self.pool_size = len(xs[0])
-        self.x = self.array(xs[0] if len(xs) == 1 else np.concatenate(xs))
-        self.y = self.array(self.task.labels(np.concatenate(ys)))
-        by_task = (a.reshape(len(xs), self.pool_size, -1).swapaxes(0, 2) for a in (self.x, self.y))
-        self._whole_pool = Batch(*by_task)
-
     def _provisions(self) -> set[str]:
         facts = {
             "validation": self.validates,
             "classes": self.loss.classes > 0,
-            "linear": isinstance(self.student, Linear),
+            "linear": self.linear,
             "mlp": isinstance(self.student, Mlp),
             "one_output": self.loss.outputs == 1,
             "least_squares": self.student.kind == "least_squares",
@@ -246,34 +188,3 @@ class Lesson:
 
         self.require("teacher_features", "linear", "one_task")
         return make_lens(self.config.teacher_features, self.x.shape[1])
-
-    def _gather(self, table: Array, rows: Array, task: Array) -> Array:
-        if len(self.tasks) > 1:
-            rows = rows + task * self.pool_size
-        width = table.shape[1]
-        if self.device is None and width <= 32 and width * len(rows) <= 2000:
-            return np.ascontiguousarray(take(table, rows).transpose(2, 0, 1))
-        return take(table, rows.T).swapaxes(0, 2)  # as batched matrix products want them
-
-    @lazy
-    def _targets(self) -> Array:
-        self.require("Reading the distance or the scores", "target")
-        return self.array(np.stack([task.w_star for task in self.tasks], axis=-1))
-
-    @lazy
-    def _validation(self) -> Batch:
-        self.require("Reading the validation loss", "validation")
-        splits = [(task.x_val, task.y_val) for task in self.tasks]
-        if self.config.validate_on == "all":
-            labels = self.task.labels
-            splits = [
-                (np.concatenate([x, pool_x]), np.concatenate([labels(y), labels(pool_y)]))
-                for (x, y), (pool_x, pool_y) in zip(splits, self._pools, strict=True)
-            ]
-        return self.stack(splits)
-
-    @lazy
-    def _pool_sq_norm(self) -> Array:
-        """‖(x, 1)‖² of the pool, which a scan would otherwise recompute at every step."""
-        assert isinstance(self.student, Linear)
-        return dot(self._whole_pool.x, self._whole_pool.x) + float(self.student.bias)

@@ -151,7 +151,7 @@ def observe(moment: Moment) -> Array:
     lesson, weights = moment.lesson, moment.state.weights
     columns = [compute(moment) for compute in lesson.observers] or [weights[:0]]
     if lesson.may_diverge:
-        columns = [column.clip(-LIMIT, LIMIT) for column in columns]
+        columns = [namespace(weights).concatenate(columns).clip(-LIMIT, LIMIT)]
     if lesson.device is None:
         return np.concatenate(columns, dtype=np.float32).T
     return namespace(weights).concatenate(columns).float().T

@@ -22,7 +22,10 @@ PAIRS: dict[str, tuple[tuple[str, ...], dict[str, Any]]] = {
     "NoisyDigits": (("Filter", "Reweight", "Select"), {"knowledge": "hidden_target"}),
     "Mnist35Pixels": (("InputSynthesis",), {}),
     "MnistMlp": (tuple(CAPABILITIES), {}),
-    "Lessard": (("JointSynthesis",), {"constraint": "ball", "radius": 1.0, "label_radius": 1.0, "reward": "final"}),
+    "Lessard": (
+        ("JointSynthesis",),
+        {"constraint": "ball", "radius": 1.0, "label_radius": 1.0, "reward": "final"},
+    ),
     "MoonsFamily": (GENERAL, {"init": "random"}),
 }
 """For each built-in task, the capabilities that make sense on it, and its default options."""

@@ -50,7 +50,9 @@ class Plane:
         """A model's outputs (K, *shape) at these coordinates."""
         x = self.centre + np.stack([first.ravel(), second.ravel()], axis=1) @ self.axes.T
         dtype = task.student.dtype
-        forward = task.student.forward(weights.astype(dtype)[:, None], x.T[:, :, None].astype(dtype))
+        forward = task.student.forward(
+            weights.astype(dtype)[:, None], x.T[:, :, None].astype(dtype)
+        )
         return forward.outputs.reshape(-1, *first.shape)
 
 

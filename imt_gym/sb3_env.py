@@ -97,7 +97,10 @@ class TeachingVecEnv(Shell, VecEnv):
             if terminated[i]:
                 infos[i] |= {key: values[i].item() for key, values in final.items()}
             if not self._shortened[i]:
-                length, elapsed = int(episodes.clock - episodes.began[i]), time.time() - self._opened
+                length, elapsed = (
+                    int(episodes.clock - episodes.began[i]),
+                    time.time() - self._opened,
+                )
                 infos[i]["episode"] = {"r": self._returns[i].item(), "l": length, "t": elapsed}
         self._returns[dones], self._shortened[dones] = 0, False
         episodes.reset(mask=dones)

@@ -14,13 +14,15 @@ SLOTS = 2**24
 TASK_COUNTER, START_COUNTER = -1, -(2**50)
 
 
-def mix(x: Array) -> Array:
-    """Scramble int64s by two rounds of xor-shift and multiply. The high bits are the good ones."""
-    x = x ^ (x >> 32)
+def stir(x: Array) -> Array:
+    """One round of xor-shift and multiply on int64s, in place. The high bits are the good ones."""
+    x ^= x >> 32
     x *= 0xBF58476D1CE4E5B9 - 2**64
-    x ^= x >> 29
-    x *= 0x94D049BB133111EB - 2**64
     return x
+
+
+def mix(x: Array) -> Array:
+    return stir(stir(x))
 
 
 def episode_keys(seeds: Array, episodes: Array) -> Array:
@@ -52,7 +54,7 @@ class ExampleStream:
 
     def __init__(self, students: int, draws: int, pool_size: int, device: str | None) -> None:
         self.pool_size, self.device = pool_size, device
-        steps = min(max(2**15 // (students * draws), 1), 256)
+        steps = min(max(2**14 // (students * draws), 1), 256)
         counters = np.arange(steps)[:, None, None] * SLOTS + np.arange(draws)[:, None]
         self.offsets = to_device(counters * GOLDEN, device)
         self.block_stride = to_device(np.array([steps * SLOTS]) * GOLDEN, device)
@@ -81,4 +83,4 @@ class ExampleStream:
         self.block[:, :, students] = self._hash(origins)
 
     def _hash(self, origins: Array) -> Array:
-        return below(mix(origins + self.offsets), self.pool_size)
+        return below(stir(origins + self.offsets), self.pool_size)  # the keys are mixed already

@@ -37,7 +37,7 @@ class TeachingVectorEnv(Shell, VectorEnv[Array, Array, Array]):
         self.action_space = batch_space(self.single_action_space, num_envs)
 
     @lazy
-    def observation_space(self) -> spaces.Space[Any]:  # type: ignore[override]
+    def observation_space(self) -> spaces.Space[Any]:
         # Its bounds are as large as several observations, and most learners never read them.
         return batch_space(self.single_observation_space, self.num_envs)
 

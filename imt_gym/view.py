@@ -65,7 +65,7 @@ class View:
 
     @lazy
     def pool(self) -> Batch:
-        """Every training example: x (N, M, D) and y. Students that share a pool share its memory."""
+        """Every training example: x (N, M, D) and y. A shared pool is not copied."""
         return self._public(self._known.pool(self._moment.state.task))
 
     @property
@@ -118,7 +118,8 @@ class View:
         """The student's outputs (N, Q, K) on inputs (N, Q, D), or on pool rows (N, Q).
 
         With 1 for N, all students get the same questions. The answers are logits or numbers,
-        or with `answers="sign"` only their signs. A query does not train the student, and each one is counted.
+        or with `answers="sign"` only their signs. A query does not train the student, and
+        each one is counted.
         """
         moment, lesson = self._moment, self._moment.lesson
         if rows is not None:
@@ -126,7 +127,9 @@ class View:
         else:
             shape, features = to_numpy(x).shape, self._known.x.shape[1]
             if len(shape) != 3 or shape[0] not in (1, self.num_students) or shape[2] != features:
-                raise TeachingError(f"A query has shape (students, queries, features), not {shape}.")
+                raise TeachingError(
+                    f"A query has shape (students, queries, features), not {shape}."
+                )
             inputs = lesson.array(x if lesson.lens is None else to_numpy(x) @ lesson.lens)
             inputs = inputs.swapaxes(0, 2)
         self._queries += inputs.shape[1]

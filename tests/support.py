@@ -93,7 +93,9 @@ def torch_twin(task, weights):
         model = network()
     elif student.kind == "mlp":
         first = torch.nn.Linear(features, student.hidden)
-        model = torch.nn.Sequential(first, torch.nn.ReLU(), torch.nn.Linear(student.hidden, outputs))
+        model = torch.nn.Sequential(
+            first, torch.nn.ReLU(), torch.nn.Linear(student.hidden, outputs)
+        )
     else:
         model = torch.nn.Linear(features, outputs, bias=student.bias)
     model.double()

@@ -43,7 +43,9 @@ class Surrogate(Scripted):
         loss, outputs = ideal.lesson.loss, ask(view, ideal, x)
         weight = 1.0 if weight is None else weight
         gap = weight * (loss.value(outputs, y) - loss.value(forward.outputs, y))
-        return (ideal.lr * forward.sq_norm(weight * (loss.predict(outputs) - y)) - 2 * gap).argmin(0)
+        return (ideal.lr * forward.sq_norm(weight * (loss.predict(outputs) - y)) - 2 * gap).argmin(
+            0
+        )
 
 
 class Mirroring(Scripted):
@@ -94,7 +96,10 @@ class Active(Mirroring):
         super().__init__(spec)
         check_count("exam_every", exam_every, 0, 10**9)
         lesson = spec.lesson
-        self.exam_every, self.signs = exam_every or spec.steps, "real_answers" not in lesson.provides
+        self.exam_every, self.signs = (
+            exam_every or spec.steps,
+            "real_answers" not in lesson.provides,
+        )
         if self.signs:
             spec.require("active, with sign-only answers,", "one_output")
         self.features_seen = lesson.x.shape[1]
@@ -109,7 +114,9 @@ class Active(Mirroring):
             self.direction = self._direction(view)
             moment = view.imagine(self.direction)
             discrete = "discrete" in moment.lesson.provides  # there, make sure that it does turn
-            return self.teach(moment, moment.difficulty(moment.options).argmax(0)[None] if discrete else None)
+            return self.teach(
+                moment, moment.difficulty(moment.options).argmax(0)[None] if discrete else None
+            )
         elif phase == 1:
             self.copy = self._from_the_turn(view, self._direction(view))
         return self.teach(view.imagine(self.copy))
@@ -122,7 +129,7 @@ class Active(Mirroring):
         return (np.hstack([matrix, bias]) if self.bias else matrix).T
 
     def _direction(self, view: View) -> Array:
-        """Walk from a base point along each axis to the boundary: the further, the less its weight."""
+        """The further the boundary lies along an axis from a base point, the less its weight."""
         axes = np.eye(self.features_seen)[None]
         base = 0.0 if self.bias else axes[:, :1]
 
@@ -140,7 +147,7 @@ class Active(Mirroring):
         return weights / norm(weights)
 
     def _from_the_turn(self, view: View, turned: Array) -> Array:
-        """The weights now: the step from c·direction, for the length c that lands along `turned`."""
+        """The weights now: the step from c·direction, for the c that lands along `turned`."""
         assert self.last is not None
         before, _, ((_, y, weight), forward, *_) = self.last
         lesson, lr = before.lesson, before.lr
@@ -149,7 +156,9 @@ class Active(Mirroring):
         def landing(log_length: Array) -> Array:
             length = np.exp(log_length)
             residual = lesson.loss.predict(length * forward.outputs) - y
-            return length * (1 - lr * lesson.l2) * self.direction[:, None] - residual * pull[:, None]
+            return (
+                length * (1 - lr * lesson.l2) * self.direction[:, None] - residual * pull[:, None]
+            )
 
         def miss(log_length: Array) -> Array:
             gap = landing(log_length) / norm(landing(log_length)) - turned[:, None]

@@ -57,7 +57,9 @@ TEACHERS = {
     "surrogate": Entry("black_box:Surrogate", "hidden student: bounds G from its outputs"),
     "imitation": Entry("black_box:Imitation", "hidden student: fits a copy, one query a step"),
     "active": Entry("black_box:Active", "hidden student: examines it once, then simulates it"),
-    "performative": Entry("performative:Performative", "teaches a network's last layer, without w*"),
+    "performative": Entry(
+        "performative:Performative", "teaches a network's last layer, without w*"
+    ),
     "ppo": Entry("sb3:Sb3", "Stable-Baselines3's PPO"),
     "a2c": Entry("sb3:Sb3", "Stable-Baselines3's A2C"),
     "dqn": Entry("sb3:Sb3", "Stable-Baselines3's DQN (discrete actions)"),
@@ -83,7 +85,9 @@ def hire(agent: str | type, course: Course, settings: dict[str, Any] | None = No
 
     parameters = list(inspect.signature(kind).parameters.values())
     if not parameters:
-        raise TeachingError(f"{name} needs a constructor that takes the spec: __init__(self, spec).")
+        raise TeachingError(
+            f"{name} needs a constructor that takes the spec: __init__(self, spec)."
+        )
     defaults = {p.name: p.default for p in parameters[1:] if p.default is not p.empty}
     if all(p.kind is not p.VAR_KEYWORD for p in parameters):
         for setting in settings:
@@ -131,8 +135,9 @@ def teacher_class(agent: str | type) -> Any:
 
 def preset(name: str, course: Course) -> dict[str, Any]:
     """The agent's table in presets.toml, with each of its `when` tables that applies here."""
-    table, has = dict(_presets().get(name, {})), course.lesson.provides
-    facts = has | {course.config.capability} | (set() if "linear" in has else {"network"})
+    table, lesson = dict(_presets().get(name, {})), course.lesson
+    sizes = {"large": lesson.student.size > 100, "network": not lesson.linear}
+    facts = lesson.provides | {course.config.capability, *filter(sizes.get, sizes)}
     for fact, settings in table.pop("when", {}).items():
         table |= settings if fact in facts else {}
     return table

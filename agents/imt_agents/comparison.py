@@ -9,7 +9,7 @@ from gymnasium import spaces
 from imt_agents.catalog import hire
 from imt_agents.course import Course
 from imt_agents.evaluation import Entrant, enter_all
-from imt_agents.greedy import is_exact
+from imt_agents.greedy import is_quick
 from imt_agents.playing import default_episodes, play
 from imt_agents.result import Result
 from imt_agents.seeds import Purpose, first_seed
@@ -20,7 +20,7 @@ RESAMPLES = 1000
 
 @dataclass(frozen=True)
 class Comparison:
-    env_id: str
+    title: str
     seed: int
     results: dict[str, Result]
 
@@ -41,14 +41,16 @@ class Comparison:
                 "mean_dist_gap": float(gaps.mean()),
                 "mean_dist_gap_interval": interval(gaps),
             }
-        about = {"env": self.env_id, "episodes": len(reference.returns), "seed": self.seed}
+        about = {"env": self.title, "episodes": len(reference.returns), "seed": self.seed}
         return about | {"reference": self.reference, "teachers": teachers}
 
 
 def interval(values: Array, statistic: Any = np.mean) -> list[float]:
     """The 95% percentile bootstrap interval of `statistic` over the first axis."""
     rng = np.random.default_rng(0)
-    draws = [statistic(values[rng.integers(len(values), size=len(values))]) for _ in range(RESAMPLES)]
+    draws = [
+        statistic(values[rng.integers(len(values), size=len(values))]) for _ in range(RESAMPLES)
+    ]
     return [float(end) for end in np.quantile(draws, [0.025, 0.975])]
 
 
@@ -66,7 +68,9 @@ def compare(
 
     Without `env_id`, the environment is the first teacher's own.
     """
-    return against_baselines(enter_all(teachers, env_id, env_kwargs, seed, agent, settings), episodes)
+    return against_baselines(
+        enter_all(teachers, env_id, env_kwargs, seed, agent, settings), episodes
+    )
 
 
 def against_baselines(entrants: list[Entrant], episodes: int | None) -> Comparison:
@@ -78,14 +82,14 @@ def against_baselines(entrants: list[Entrant], episodes: int | None) -> Comparis
     for name, teacher, own_course in [*entrants, *missing, best_constant(course)]:
         label = f"{name} ({len(results) + 1})" if name in results else name
         results[label] = play(teacher, own_course, episodes)
-    return Comparison(course.env_id, course.seed, results)
+    return Comparison(course.title, course.seed, results)
 
 
 def references(course: Course) -> list[Entrant]:
-    """SGD and, where it has a direct solver, the greedy teacher. That one always knows everything."""
+    """SGD and, where it is quick, the greedy teacher. That one always knows everything."""
     course = course.vary(features=())
     found = [Entrant("sgd", *hire("sgd", course)[:2])]
-    if is_exact(course.lesson):
+    if is_quick(course.lesson):
         config = course.config
         name = "greedy" if config.knowledge == "omniscient" else "greedy (omniscient)"
         told = course.vary(
@@ -99,7 +103,11 @@ def best_constant(course: Course) -> Entrant:
     """The constant action with the best return, chosen on episodes of its own."""
     course = course.vary(features=())
     space, lesson = course.spec.action_space, course.lesson
-    floats = lesson.student.size + lesson.capability.draws + len(lesson.task.x_val) * lesson.validates * lesson.loss.outputs
+    floats = (
+        lesson.student.size
+        + lesson.capability.draws
+        + len(lesson.task.x_val) * lesson.validates * lesson.loss.outputs
+    )
     room = min(512, max(300_000 // floats, 3))
     actions = np.linspace(-1, 1, 3)
     if isinstance(space, spaces.Discrete):

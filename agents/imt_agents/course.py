@@ -1,5 +1,6 @@
 """An environment id with its options: what a teacher is trained or scored on."""
 
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -29,22 +30,32 @@ class Course:
         """As the user named it; `tasks` holds it loaded."""
         self.config = Config.from_options(**self.options)
         self.tasks = load_tasks(self.task)
+        self.loaded_options: dict[str, Any] = self.options | {"task": self.tasks}
+
+    @property
+    def title(self) -> str:
+        """The id, unless the user has replaced its task."""
+        own = options_of(self.env_id).get("task")
+        if isinstance(self.task, str) and self.task == own:
+            return self.env_id
+        name = Path(self.task).name if isinstance(self.task, str | Path) else "your task"
+        return f"IMT/{self.config.capability}-v0 on {name}"
 
     def __call__(self, num_envs: int, **options: Any) -> TeachingVectorEnv:
         """Unless its `reset` is given a seed, it draws this run's training episodes."""
-        envs = TeachingVectorEnv(num_envs, **self.options | {"task": self.tasks} | options)
+        envs = TeachingVectorEnv(num_envs, **self.loaded_options | options)
         envs.episodes.seeds[:] = self.first_training_seed + np.arange(num_envs)
         return envs
 
     def sb3(self, num_envs: int, **options: Any) -> "TeachingVecEnv":
         """The same as a Stable-Baselines3 `VecEnv`."""
-        envs = make_sb3_env(self.env_id, num_envs, **self.options | {"task": self.tasks} | options)
+        envs = make_sb3_env(self.env_id, num_envs, **self.loaded_options | options)
         envs.episodes.seeds[:] = self.first_training_seed + np.arange(num_envs)
         return envs
 
-    def vary(self, seed: int | None = None, **options: Any) -> "Course":
+    def vary(self, seed: int | None = None, /, **options: Any) -> "Course":
         seed = self.seed if seed is None else seed
-        varied = Course(self.env_id, self.options | {"task": self.tasks} | options, seed)
+        varied = Course(self.env_id, self.loaded_options | options, seed)
         varied.task = options.get("task", self.task)
         return varied
 

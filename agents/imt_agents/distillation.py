@@ -56,7 +56,11 @@ def distil(
         raise TeachingError(f"size must be a multiple of the number of classes, {groups}.")
 
     lesson, rng = _lesson(source, student_lr), np.random.default_rng(seed)
-    rows = [np.flatnonzero(source.y_train == k) for k in range(groups)] if source.classes else [np.arange(len(source.x_train))]
+    rows = (
+        [np.flatnonzero(source.y_train == k) for k in range(groups)]
+        if source.classes
+        else [np.arange(len(source.x_train))]
+    )
 
     def real(count: int) -> Batch:
         """`count` examples of each class, with the class on the last axis."""
@@ -76,7 +80,9 @@ def distil(
     return dataclasses.replace(
         source,
         x_train=to_numpy(x[:, :, 0].T),
-        y_train=to_numpy(y[:, :, 0].T if soft else y[0, :, 0] if len(y) == 1 else y[:, :, 0].argmax(0)),
+        y_train=to_numpy(
+            y[:, :, 0].T if soft else y[0, :, 0] if len(y) == 1 else y[:, :, 0].argmax(0)
+        ),
         held_out=(),
         lr=student_lr,
         horizon=student_steps,
@@ -90,7 +96,9 @@ def score_set(task: Task) -> dict[str, float]:
     lesson = _lesson(task, task.lr)
     end = _train(lesson, lesson.pool(None), task.horizon)[-1]
     scores = {name: to_numpy(v).item() for name, v in Curves(lesson).measure(end).items()}
-    return {name: scores[name] for name in ("test_loss", "test_accuracy") if not np.isnan(scores[name])}
+    return {
+        name: scores[name] for name in ("test_loss", "test_accuracy") if not np.isnan(scores[name])
+    }
 
 
 def _lesson(task: Task, lr: float) -> Lesson:
@@ -104,17 +112,24 @@ def _as_one_batch(by_class: Batch) -> Batch:
 def _train(lesson: Lesson, batch: Batch, steps: int) -> list[Moment]:
     """The student at its start, and after each step on the whole batch."""
     start = lesson.start(lesson.array(lesson.task.w0[:, None]), torch.zeros(1, dtype=torch.int64))
-    simulation, mean = Simulation(lesson, start, np.zeros(1, int)), batch._replace(weight=1 / batch.x.shape[1])
+    simulation, mean = (
+        Simulation(lesson, start, np.zeros(1, int)),
+        batch._replace(weight=1 / batch.x.shape[1]),
+    )
     return [*(moment for moment, _ in simulation.unroll(lambda _: mean, steps)), simulation.moment]
 
 
-def _loss_after_training(lesson: Lesson, made: Batch, real: Callable[[int], Batch], steps: int) -> Array:
+def _loss_after_training(
+    lesson: Lesson, made: Batch, real: Callable[[int], Batch], steps: int
+) -> Array:
     x, y, _ = _as_one_batch(real(max(REAL_BATCH // made.x.shape[2], 1)))
     end = _train(lesson, _as_one_batch(made), steps)[-1]
     return lesson.loss.value(end.trial(Batch(x, y)).forward.outputs, y).mean()
 
 
-def _gradient_mismatch(lesson: Lesson, made: Batch, real: Callable[[int], Batch], steps: int) -> Array:
+def _gradient_mismatch(
+    lesson: Lesson, made: Batch, real: Callable[[int], Batch], steps: int
+) -> Array:
     """One minus the cosine between each class's real and made-up gradients, along the way."""
     with torch.no_grad():
         path = _train(lesson, _as_one_batch(made), steps)
@@ -131,15 +146,22 @@ def _gradient_mismatch(lesson: Lesson, made: Batch, real: Callable[[int], Batch]
 
 
 def _optimise(
-    lesson: Lesson, x: Array, y: Array, learn: str, updates: int, objective: Callable[[Batch], Array]
+    lesson: Lesson,
+    x: Array,
+    y: Array,
+    learn: str,
+    updates: int,
+    objective: Callable[[Batch], Array],
 ) -> tuple[Array, Array]:
     x = x.clone().requires_grad_(learn != "labels")
-    free_y = (3 * (2 * y - 1) if lesson.loss.classes else y.clone()).requires_grad_(learn != "inputs")
+    free_y = (3 * (2 * y - 1) if lesson.loss.classes else y.clone()).requires_grad_(
+        learn != "inputs"
+    )
 
     def labels() -> Array:  # class labels are learned as logits, so that they stay probabilities
         return y if learn == "inputs" else lesson.loss.predict(free_y)
 
-    rates = [{"params": [x], "lr": 0.3 * lesson.input_scale}, {"params": [free_y], "lr": 0.1}]
+    rates = [{"params": [x], "lr": 0.3 * lesson.input_scale}, {"params": [free_y], "lr": 0.4}]
     optimizer = torch.optim.Adam(rates)
     schedule = torch.optim.lr_scheduler.CosineAnnealingLR(optimizer, max(updates, 1))
     for _ in range(updates):

@@ -54,7 +54,8 @@ def load(folder: str | os.PathLike[str], agent: str | type | None = None, **env_
             f"{folder} holds a teacher of your own, and a run folder never runs code by itself. "
             f"Name the class: agent={config['agent']!r}, or --agent on the command line."
         )
-    teacher, course, _ = hire(agent or config["agent"], run.course(env_kwargs), config["settings"])
+    course = run.course({"device": None} | env_kwargs)  # it may have been trained on a GPU
+    teacher, course, _ = hire(agent or config["agent"], course, config["settings"])
     if hasattr(teacher, "learn"):
         if not isinstance(teacher, Saveable):
             raise TeachingError(f"{config['agent']} has no save and load, so no weights were kept.")
@@ -63,7 +64,7 @@ def load(folder: str | os.PathLike[str], agent: str | type | None = None, **env_
 
 
 def remember_origin(teacher: Teacher, course: Course, run: RunFolder) -> Teacher:
-    """Note on a trained teacher where it was trained, so that `evaluate` can check the next place."""
+    """Note on a teacher where it was trained, so that `evaluate` can check the next place."""
     object.__setattr__(teacher, "trained_on", course)
     object.__setattr__(teacher, "run_folder", run.path)
     return teacher
@@ -80,18 +81,22 @@ def enter(
     """The teacher that a user's argument stands for, with the course to score it on."""
     options, name = env_kwargs or {}, type(teacher).__name__
     if _is_folder(teacher):
-        own_task = {"task": options["task"]} if RunFolder(locate(teacher)).lacks_student(options) else {}
+        own_task = (
+            {"task": options["task"]} if RunFolder(locate(teacher)).lacks_student(options) else {}
+        )
         name, teacher = str(teacher), load(teacher, agent, **own_task)
     elif isinstance(teacher, str | type):
         hired = hire(teacher, Course(env_id or DEFAULT_ENV, options, seed), settings)
-        name = agent_name(teacher).rpartition(":")[2] + " (untrained)" * hasattr(hired.teacher, "learn")
+        name = agent_name(teacher).rpartition(":")[2] + " (untrained)" * hasattr(
+            hired.teacher, "learn"
+        )
         return Entrant(name, hired.teacher, hired.course)
     if settings:
         raise TeachingError(f"{name} is already built, so it takes no settings: {list(settings)}.")
 
     home: Course | None = getattr(teacher, "trained_on", None)
     if home is not None and env_id is None:
-        course = Course(home.env_id, home.options | {"task": home.tasks} | options, seed)
+        course = home.vary(seed, **options)
     else:
         course = Course(env_id or DEFAULT_ENV, options, seed)
     if home is not None:
@@ -119,7 +124,7 @@ def enter_all(
     lead = next(trained, 0)
     first = enter(teachers[lead], env_id, env_kwargs, seed, agent, settings)
     course = first.course
-    shared = course.options | {"task": course.tasks, "features": None} | (env_kwargs or {})
+    shared = course.loaded_options | {"features": None} | (env_kwargs or {})
     return [
         first if index == lead else enter(teacher, course.env_id, shared, seed, agent, settings)
         for index, teacher in enumerate(teachers)
@@ -134,10 +139,12 @@ class Predictor:
             raise TeachingError(f"{model!r} is no teacher: it has neither act nor predict.")
         for name in ("observation_space", "action_space"):
             theirs, ours = getattr(model, name, None), getattr(course.spec, name)
-            if theirs is not None and (theirs.shape != ours.shape or name[0] == "a" and theirs != ours):
+            if theirs is not None and (
+                theirs.shape != ours.shape or (name[0] == "a" and theirs != ours)
+            ):
                 raise TeachingError(
                     f"The model was trained for another environment: its {name} is {theirs}, and "
-                    f"{course.env_id} has {ours}. Pass the id and env_kwargs that it was trained on."
+                    f"{course.env_id} has {ours}. Pass the id and env_kwargs of its training."
                 )
         self.model = model
         self.memory: dict[str, Any] = {}
@@ -146,7 +153,9 @@ class Predictor:
         self.memory = {}
 
     def act(self, observations: Array, view: View) -> Array:
-        actions, state = self.model.predict(to_numpy(observations), deterministic=True, **self.memory)
+        actions, state = self.model.predict(
+            to_numpy(observations), deterministic=True, **self.memory
+        )
         self.memory = {} if state is None else {"state": state}
         return actions
 
@@ -156,7 +165,11 @@ def _is_folder(teacher: Any) -> bool:
         return True
     if not isinstance(teacher, str) or teacher in TEACHERS:
         return False
-    return teacher.startswith(PREFIX) or Path(teacher).is_dir() or ("/" in teacher and ".py" not in teacher)
+    return (
+        teacher.startswith(PREFIX)
+        or Path(teacher).is_dir()
+        or ("/" in teacher and ".py" not in teacher)
+    )
 
 
 def _check_same_interface(name: str, home: Course, course: Course) -> None:

@@ -61,7 +61,7 @@ class DisturbLabel(Heuristic):
     """Xie et al. 2016: a `share` of the labels are replaced by a uniformly random class."""
 
     capabilities = ("Label", "LabelSynthesis")
-    needs = ("numpy", "classes")
+    needs: tuple[str, ...] = ("numpy", "classes")
 
     def __init__(self, spec: Spec, share: float = 0.1) -> None:
         super().__init__(spec)
@@ -74,7 +74,9 @@ class DisturbLabel(Heuristic):
     def act(self, observations: Array, view: View) -> Array:
         replaced = self.rng.random((view.num_students, 1)) < self.share
         true = view.examples.y.reshape(view.num_students, -1)
-        return view.encode(y=np.where(replaced, self.spec.lesson.task.labels(self.classes(view)), true))
+        return view.encode(
+            y=np.where(replaced, self.spec.lesson.task.labels(self.classes(view)), true)
+        )
 
 
 class SelfTraining(DisturbLabel):

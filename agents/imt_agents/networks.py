@@ -18,7 +18,9 @@ class Perceptron(torch.nn.Module):
     It also takes NumPy arrays, where a rollout's many small calls are several times faster.
     """
 
-    def __init__(self, sizes: list[int], seed: int, relu: bool = False, silent: bool = True) -> None:
+    def __init__(
+        self, sizes: list[int], seed: int, relu: bool = False, silent: bool = True
+    ) -> None:
         super().__init__()
         self.relu = relu
         rng = np.random.default_rng(seed)
@@ -46,7 +48,7 @@ class Perceptron(torch.nn.Module):
 
 
 class GradientLearner:
-    """A policy trained by Adam. Its randomness follows from the step count, so resuming is exact."""
+    """A policy trained by Adam. Its randomness follows from the step count, to resume exactly."""
 
     def __init__(self, spec: Spec, policy: torch.nn.Module, learning_rate: float) -> None:
         self.spec, self.learning_rate, self.steps_done = spec, learning_rate, 0

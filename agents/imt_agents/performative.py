@@ -1,4 +1,4 @@
-"""The performative teacher (thesis §4.3.2; Qiu et al. 2022). Its control is the `random` teacher."""
+"""The performative teacher (thesis §4.3.2; Qiu et al. 2022). Its control is `random`."""
 
 from collections import deque
 
@@ -54,7 +54,9 @@ class Performative(Scripted):
         """Normalised steps down the last layer's G, in units of the ball's radius."""
         action = torch.zeros_like(hidden)
         for _ in range(self.moves):
-            forward = self.layer.forward(weights, hidden + self.ball.decode(action.requires_grad_()))
+            forward = self.layer.forward(
+                weights, hidden + self.ball.decode(action.requires_grad_())
+            )
             residual = self.layer.loss.predict(forward.outputs) - y
             score = lr * forward.sq_norm(residual) - 2 * dot(residual, forward.tangent(delta))
             (slope,) = torch.autograd.grad(score.sum(), action)

@@ -26,7 +26,7 @@ MAX_RECORDED = 200_000_000
 
 
 def default_episodes(course: Course) -> int:
-    return 200 if "linear" in course.lesson.provides else 16
+    return 200 if course.lesson.linear else 16
 
 
 @one_torch_thread()
@@ -41,7 +41,7 @@ def play(
     lesson = course.lesson
     check_count("episodes", episodes, 1, MAX_RECORDED // lesson.horizon)
     if curve_points is None:
-        curve_points = 50 if "linear" in lesson.provides else 10
+        curve_points = 50 if lesson.linear else 10
     marks = np.unique(np.linspace(0, lesson.horizon, curve_points + 1).round().astype(int))
     floats = lesson.floats_per_student + CURVE_ROWS * lesson.loss.outputs
     at_once = max(FLOATS_AT_ONCE // (floats + getattr(teacher, "floats_per_student", 0)), 1)
@@ -63,7 +63,10 @@ def take_turn(teacher: Teacher, students: Episodes) -> tuple[Any, Array]:
 
 
 def _play_through(
-    teacher: Teacher, students: Episodes, marks: Array, measure: Callable[[Moment], dict[str, Array]]
+    teacher: Teacher,
+    students: Episodes,
+    marks: Array,
+    measure: Callable[[Moment], dict[str, Array]],
 ) -> Result:
     lesson, marked = students.lesson, set(marks.tolist())
     blank = np.full(students.students, np.nan)
@@ -86,7 +89,9 @@ def _play_through(
             sq_dist.append(students.sq_distance())
         if at_mark:
             taught = before.trial(students.taught[-1])
-            chosen = blank if actions is AS_DRAWN else to_numpy(actions).reshape(len(blank), -1)[:, 0]
+            chosen = (
+                blank if actions is AS_DRAWN else to_numpy(actions).reshape(len(blank), -1)[:, 0]
+            )
             record(measure(students.moment) | {"actions": chosen})
             record({"difficulty": before.difficulty(taught)[0]})
             record({"usefulness": before.project(taught, displacement)[0]})

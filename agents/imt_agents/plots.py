@@ -51,7 +51,9 @@ def curves_figure(
     return figure
 
 
-def draw_curves(axes: Axes, results: dict[str, Result], panel: str, colours: dict[str, str] | None = None) -> None:
+def draw_curves(
+    axes: Axes, results: dict[str, Result], panel: str, colours: dict[str, str] | None = None
+) -> None:
     lowest, highest = np.inf, 0.0
     for name, result in results.items():
         values, steps = getattr(result, panel), result.curve_steps

@@ -27,7 +27,9 @@ def taught_examples(teacher: Teacher, lesson: Lesson, students: int = 4) -> tupl
         take_turn(teacher, episodes)
         if step % max(lesson.steps // 100, 1) == 0:
             batches.append(episodes.last_batch())
-    return np.concatenate([b.x[:, -1] for b in batches]), np.concatenate([b.y[:, -1] for b in batches])
+    return np.concatenate([b.x[:, -1] for b in batches]), np.concatenate(
+        [b.y[:, -1] for b in batches]
+    )
 
 
 def distance_to_data(task: Task, x: Array) -> float:
@@ -44,8 +46,9 @@ def sample_sheet(task: Task, x: Array, y: Array) -> Array:
     if side < 8 or side * side != x.shape[1]:
         plane, figure = Plane(task), Figure(figsize=(5, 4), layout="constrained")
         axes = figure.subplots()
-        axes.scatter(*plane.points.T, c=plane.y, cmap="coolwarm", s=8, alpha=0.25, lw=0)
-        axes.scatter(*plane.place(x).T, c=labels, cmap="coolwarm", s=30, edgecolors="k", lw=0.5)
+        data, made = plane.points.T, plane.place(x).T
+        axes.scatter(data[0], data[1], c=plane.y, cmap="coolwarm", s=8, alpha=0.25, lw=0)
+        axes.scatter(made[0], made[1], c=labels, cmap="coolwarm", s=30, edgecolors="k", lw=0.5)
         axes.set_title("examples taught (outlined), over the data")
         return pixels(figure)
 

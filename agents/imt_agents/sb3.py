@@ -77,7 +77,9 @@ class Sb3:
             arguments["learning_rate"] = lambda share_left: peak * max(share_left, 0.0)
         if action_noise:
             size = spec.action_space.shape or ()
-            arguments["action_noise"] = NormalActionNoise(np.zeros(size), np.full(size, action_noise))
+            arguments["action_noise"] = NormalActionNoise(
+                np.zeros(size), np.full(size, action_noise)
+            )
         arguments.setdefault("device", lesson.device or "cpu")
         # SB3 reads its spaces from an environment. This one is never stepped; `learn` replaces it.
         idle = TeachingVecEnv(Episodes(lesson.tasks, lesson, students))
@@ -109,7 +111,7 @@ class Sb3:
         self.steps_done = load_weights(Path(folder), self._parts())
 
     def export(self, path: str | os.PathLike[str]) -> None:
-        """Write Stable-Baselines3's own .zip, for `PPO.load` and the like. That format unpickles."""
+        """Write Stable-Baselines3's own .zip, for `PPO.load` and the like. It is a pickle."""
         self.model.save(path)
 
     def _parts(self) -> dict[str, Part]:

@@ -20,7 +20,9 @@ class Simulation:
         self.stream.restart(np.arange(students), streams.episode_keys(seeds, 0 * seeds))
         self.moment = Moment(lesson, state, self.stream.rows)
 
-    def unroll(self, teach: Callable[[Moment], Batch], steps: int) -> Iterator[tuple[Moment, Trial]]:
+    def unroll(
+        self, teach: Callable[[Moment], Batch], steps: int
+    ) -> Iterator[tuple[Moment, Trial]]:
         """Take `steps` steps, yielding the moment before each and the examples as they were taken.
 
         On torch, `self.moment` stays differentiable in everything that was taught.
@@ -29,7 +31,7 @@ class Simulation:
             moment = self.moment
             trial = moment.trial(teach(moment))
             state, taken = moment.learn(trial)
-            self.moment = Moment(moment.lesson, state, self.stream.advance())
+            self.moment = moment.followed_by(state, self.stream.advance())
             yield moment, trial._replace(batch=taken)
 
 
@@ -67,11 +69,11 @@ def shifted(aim: Aim, shift: Array) -> Aim:
 
 
 def situation(moment: Moment, aim: Aim) -> Array:
-    """What a policy network is told of the student, (inputs, N). For a network student, just two numbers."""
+    """What a policy is told of the student, (inputs, N). For a network, just two numbers."""
     lesson, length = moment.lesson, norm(aim.displacement)
     size = length / (lesson.weight_scale * lesson.student.size**0.5)
     parts = [4 * moment.budget[None] - 2, namespace(size).log(size + 0.01)[None]]
-    if "linear" in lesson.provides:
+    if lesson.linear:
         weights = moment.state.weights * (2 / (lesson.weight_scale * lesson.student.size**0.5))
         heading, reach = aim.displacement * (2 / length), norm(weights)
         parts += [heading, weights, reach[None] - 2, (dot(heading, weights) / reach)[None]]
@@ -79,4 +81,4 @@ def situation(moment: Moment, aim: Aim) -> Array:
 
 
 def situation_size(lesson: Lesson) -> int:
-    return 2 + (2 * lesson.student.size + 2) * ("linear" in lesson.provides)
+    return 2 + (2 * lesson.student.size + 2) * (lesson.linear)

@@ -61,7 +61,7 @@ def train(
     seed_everything(course.seed)
     hired = hire(agent, course, settings)
     config = _config(agent_name(agent), hired, steps)
-    run = RunFolder(new_folder(config["agent"], course.env_id) if out is None else out)
+    run = RunFolder(new_folder(config["agent"], course.title) if out is None else out)
     if not resume:
         run.create(config, hired.course)
     with locked(run.path):
@@ -70,9 +70,9 @@ def train(
     return remember_origin(hired.teacher, hired.course, run)
 
 
-def new_folder(agent: str, env_id: str) -> Path:
+def new_folder(agent: str, title: str) -> Path:
     """Claim runs/<environment>-<agent>-<n> for the first n that is free."""
-    stem = f"{env_id.rpartition('/')[2].removesuffix('-v0')}-{agent.rpartition(':')[2]}"
+    stem = f"{title.partition('/')[2].partition('-v0')[0]}-{agent.rpartition(':')[2]}"
     for number in itertools.count(1):
         folder = Path("runs") / f"{stem}-{number}"
         try:
@@ -109,7 +109,7 @@ def _run(
         name = config["agent"].rpartition(":")[2]
         comparison = against_baselines([Entrant(name, teacher, course)], episodes)
         board.teaching_curve(monitor.step, comparison.results)
-    save_figure(curves_figure(comparison.results, course.env_id), run.path / "curves.png")
+    save_figure(curves_figure(comparison.results, course.title), run.path / "curves.png")
     write_json(run.path / "result.json", comparison.as_json())
 
 
@@ -166,7 +166,12 @@ def _resumed(
             )
     if "task" in options and not _same_tasks(course, course.vary(task=options["task"])):
         raise TeachingError(f"{run.path} was started on another task. Leave it out to resume.")
-    return agent or saved["agent"], course, saved["settings"], saved["steps"] if steps is None else steps
+    return (
+        agent or saved["agent"],
+        course,
+        saved["settings"],
+        saved["steps"] if steps is None else steps,
+    )
 
 
 def _same_tasks(a: Course, b: Course) -> bool:

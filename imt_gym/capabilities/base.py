@@ -30,6 +30,9 @@ class Capability(ABC):
     option_count = 1
     """How many examples `options` gives."""
 
+    @abstractmethod
+    def __init__(self, lesson: "Lesson", **options: Any) -> None: ...
+
     def space(self) -> spaces.Space[Any]:
         return spaces.Discrete(self.option_count)
 
@@ -66,7 +69,9 @@ class Dial(Capability):
         return spaces.Box(-1, 1, (1,), np.float32) if self.continuous else super().space()
 
     def decode(self, moment: Moment, actions: Array) -> Batch:
-        return self.blend(moment, (actions[0] + 1) / 2 if self.continuous else take(self.grid, actions))
+        return self.blend(
+            moment, (actions[0] + 1) / 2 if self.continuous else take(self.grid, actions)
+        )
 
     def options(self, moment: Moment) -> Batch:
         return self.blend(moment, self.grid[:, None])

@@ -17,7 +17,7 @@ if TYPE_CHECKING:
 
 
 class Label(Capability):
-    """Two classes: P(class 1) from 0 to 1. More: the simplex grid. Regression: offsets of ±1 s.d."""
+    """Two classes: P(class 1) from 0 to 1. More: the simplex grid. Numbers: offsets to ±1 s.d."""
 
     def __init__(self, lesson: "Lesson", levels: int = 3) -> None:
         check_count("levels", levels, 2, MAX_LEVELS)
@@ -26,12 +26,12 @@ class Label(Capability):
             grid = np.linspace(-1, 1, levels)[:, None] * lesson.label_scale
         else:
             grid = simplex_grid(lesson.loss.classes, levels)[:, -lesson.loss.outputs :]
-        self.grid = lesson.array(grid)
-        self.labels = lesson.array(grid.T[:, :, None].copy())
+        self.grid = lesson.array(grid.T.copy())
+        self.labels = self.grid[:, :, None]
         self.option_count = len(grid)
 
     def decode(self, moment: Moment, actions: Array) -> Batch:
-        y = take(self.grid, actions.T).swapaxes(0, 2)
+        y = take(self.grid, actions, axis=1)
         return Batch(moment.x, moment.y + y if self.relative else y)
 
     def options(self, moment: Moment) -> Batch:

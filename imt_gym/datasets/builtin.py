@@ -88,7 +88,7 @@ def mnist35() -> Task:
 
 @cache
 def mnist35_pixels() -> Task:
-    return Task.from_arrays(*split(*_threes_and_fives()), lr=0.002, standardize=False)
+    return Task.from_arrays(*split(*_threes_and_fives()), lr=0.005, standardize=False)
 
 
 @cache

@@ -1,6 +1,7 @@
 """Turning a table's columns into features. Every choice is learned on the training split alone."""
 
 import re
+import unicodedata
 from typing import Any
 
 import numpy as np
@@ -17,7 +18,9 @@ IDENTIFIER = re.compile(r"(^|[\W_])(id|index|key|no|number)$|^unnamed: \d+$|^$")
 
 
 def fold(name: Any) -> str:
-    return " ".join(str(name).split()).casefold()
+    """Text without the differences that people do not mean: case, spacing, a final full stop."""
+    text = " ".join(unicodedata.normalize("NFKC", str(name)).split()).casefold()
+    return text[:-1] if text.endswith(".") and text[-2:-1].isalpha() else text
 
 
 def encode_frames(frames: list[Any], notes: list[str]) -> list[Array | None]:
@@ -25,9 +28,15 @@ def encode_frames(frames: list[Any], notes: list[str]) -> list[Array | None]:
     train = frames[0]
     check_size(*train.shape)
     for frame in frames[1:]:
-        if frame is not None and sorted(map(str, getattr(frame, "columns", ()))) != sorted(map(str, train.columns)):
+        if frame is not None and sorted(map(str, getattr(frame, "columns", ()))) != sorted(
+            map(str, train.columns)
+        ):
             raise TeachingError("Every split must be a DataFrame with the same columns as x_train.")
-    given = [f if f is train or f.columns.equals(train.columns) else f[train.columns] for f in frames if f is not None]
+    given = [
+        f if f is train or f.columns.equals(train.columns) else f[train.columns]
+        for f in frames
+        if f is not None
+    ]
     ends = np.cumsum([len(frame) for frame in given])
 
     blocks: list[Array] = []
@@ -65,7 +74,9 @@ def tidy(column: pd.Series, name: Any) -> pd.Series:
 def _as_numbers(text: pd.Series, name: Any) -> pd.Series | None:
     """The numbers that these distinct values spell, or None if they are words."""
     bare = text.replace({"−": "-", r"(?<=\d)[ '’](?=\d{3}\b)": ""}, regex=True).astype(str)
-    bare = bare.str.replace(r"^\((.*)\)$", r"-\1", regex=True)  # an accountant's minus
+    bare = bare.str.replace(
+        r"^\((.*)\)$|^(.*\d)-$", r"-\1\2", regex=True
+    )  # accountants' minus signs
     bare = bare.str.replace(r"\s?[$€£¥%]\s?", "", regex=True)
     numeric = bare.str.fullmatch(r"[-+]?[\d.,]*\d[.,]?(e[-+]?\d+)?")
     if not numeric.any() or numeric.mean() <= 0.5:
@@ -98,12 +109,12 @@ def _reason_to_drop(column: pd.Series, training_rows: int, name: Any) -> str | N
     if not pd.api.types.is_numeric_dtype(column):
         distinct = train.nunique()
         if distinct > max(train.count() / 2, 10):
-            return "nearly every row has its own value, like an identifier"
+            return "nearly every row has its own value, like an identifier or a date"
         return "it is constant" if distinct + train.hasnans < 2 or not distinct else None
     if not train.min() < train.max():
         return "it is constant" if train.count() else "it is empty"
     values = column.dropna().to_numpy(float)
-    if len(values) >= 10 and (values % 1 == 0).all() and column.dropna().is_unique:
+    if len(values) >= 10 and (values == values.round()).all() and column.dropna().is_unique:
         counts_rows = values.max() - values.min() < 1.1 * len(values)
         if IDENTIFIER.search(fold(re.sub(r"(?<=[a-z])I[dD]$", " id", str(name)))) or counts_rows:
             return "it numbers the rows, like an identifier"

@@ -34,6 +34,8 @@ def task_from_table(table: Any, target: str, **choices: Any) -> Task:
     if unlabelled := int(frame[~labelled].notna().any(axis=1).sum()):
         notes.append(f"dropped {unlabelled:,} row(s) with no {target}")
     rows = np.flatnonzero(labelled)
+    if not len(rows):
+        raise TeachingError(f"The table has no rows with a value for {target!r}.")
     labels = as_column(target, y.iloc[rows].to_numpy())
     is_test = _test_rows(labels, find_classes(labels, choices.get("student")), notes)
     notes.append(f"{(~is_test).sum():,} rows for training, {is_test.sum():,} for testing")
@@ -118,7 +120,9 @@ def _test_rows(labels: Array, classes: tuple[Any, ...], notes: list[str]) -> Arr
     groups = np.unique(labels, return_inverse=True)[1] if classes else np.zeros(len(labels), int)
     counts = np.bincount(groups)
     if lonely := [name for name, count in zip(classes, counts, strict=False) if count == 1]:
-        notes.append(f"only one row, kept for training, in class {', '.join(map(repr, lonely[:5]))}")
+        notes.append(
+            f"only one row, kept for training, in class {', '.join(map(repr, lonely[:5]))}"
+        )
     shuffled = np.random.default_rng(0).permutation(len(labels))
     rank = np.empty(len(labels), int)
     rank[shuffled] = pd.Series(groups[shuffled]).groupby(groups[shuffled]).cumcount()

@@ -48,8 +48,8 @@ def read_task(path: str | PathLike[str], student: Any = None) -> Task:
             return _saved_task(arrays, numbers, student)
         for name in arrays:  # a misspelt w_star must not be quietly refitted
             check_choice("array", name, DATA + NUMBERS)
-        inputs = arrays.pop("x_train"), arrays.pop("y_train")
-        return prepare_task(*inputs, student=student, **arrays, **numbers)
+        x, y = arrays.pop("x_train"), arrays.pop("y_train")
+        return prepare_task(x, y, student=student, **arrays, **numbers)
     except KeyError as error:
         raise TeachingError(f"{path} is not a task file: it lacks {error}.") from error
     except (TypeError, ValueError) as error:
@@ -105,7 +105,9 @@ def _check_declared_size(archive: zipfile.ZipFile) -> None:
     for name in archive.namelist():
         with archive.open(name) as member:
             old = np.lib.format.read_magic(member) == (1, 0)
-            read = np.lib.format.read_array_header_1_0 if old else np.lib.format.read_array_header_2_0
+            read = (
+                np.lib.format.read_array_header_1_0 if old else np.lib.format.read_array_header_2_0
+            )
             shape, _, dtype = read(member)
         total += math.prod(shape) * max(1, dtype.itemsize // 8)
     if total > 2 * MAX_VALUES:

@@ -19,7 +19,7 @@ class Forward(Protocol):
         """J·direction, (K, C, N): how the outputs change as the weights move along (P, N)."""
 
     def gradient(self, residual: Array) -> Array:
-        """Jᵀ·residual, summed over the examples, (P, N)."""
+        """Jᵀ·residual, summed over the examples, as a new array (P, N)."""
 
     def sq_norm(self, residual: Array, scale: Array | None = None) -> Array:
         """‖scale ⊙ Jᵀ·residual‖² of each example, (C, N)."""

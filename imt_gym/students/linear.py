@@ -1,4 +1,4 @@
-"""Linear students: logistic, softmax and least squares. An example's gradient is residual ⊗ (x, 1)."""
+"""Linear students: logistic, softmax and least squares. A gradient is residual ⊗ (x, 1)."""
 
 from dataclasses import dataclass
 
@@ -32,13 +32,18 @@ class Linear:
         return LinearForward(self, weights, x)
 
     def split(self, weights: Array) -> tuple[Array, Array]:
-        """Flat weights (P, N) as the matrix (K, D, N) and the bias (K, 1, N), which may be empty."""
+        """Flat weights (P, N) as the matrix (K, D, N) and the bias (K, 1, N), if any."""
         cut = self.loss.outputs * self.features
         return weights[:cut].reshape(self.loss.outputs, self.features, -1), weights[cut:, None]
 
     def outputs(self, weights: Array, x: Array) -> Array:
-        matrix, bias = self.split(weights)
         features, examples, students = x.shape
+        if examples == 1 and len(weights) <= features + 1:  # the usual step, in the fewest calls
+            product = dot(weights[:features], x[:, 0])
+            if self.bias:
+                product += weights[features]
+            return product[None, None]
+        matrix, bias = self.split(weights)
         if students == 1 and examples > 32:  # a shared pool: one matrix product serves everyone
             # It leaves the examples, the long axis, last in memory.
             rows = matrix.swapaxes(1, 2).reshape(-1, features) @ x[:, :, 0]
@@ -74,6 +79,10 @@ class LinearForward:
 
     def gradient(self, residual: Array) -> Array:
         x, xp = self.x, namespace(residual)
+        if (
+            residual.shape[:2] == (1, 1) and self.student.bias
+        ):  # the usual step, in the fewest calls
+            return xp.concatenate((residual[0] * x[:, 0], residual[0]))
         total = residual[:, 0] if residual.shape[1] == 1 else residual.sum(1)
         if x.shape[1] == 1:
             matrix = total[:, None] * x[:, 0]

@@ -6,7 +6,11 @@ That also defines the gradient for a label off the simplex, where autograd on âˆ
 from dataclasses import dataclass
 from typing import Protocol
 
+import numpy as np
+
 from imt_gym.arrays import Array, dot, namespace, softmax
+
+HALF = np.array(0.5, np.float32)  # NumPy takes longer to convert a float than to use it
 
 
 class Loss(Protocol):
@@ -37,7 +41,12 @@ class Logistic:
     classes = 2
 
     def predict(self, outputs: Array) -> Array:
-        return namespace(outputs).tanh(outputs * 0.5) * 0.5 + 0.5  # the sigmoid, without overflow
+        if not isinstance(outputs, np.ndarray):
+            return outputs.sigmoid()
+        chance = np.tanh(outputs * HALF)  # this form of the sigmoid cannot overflow
+        chance *= HALF
+        chance += HALF
+        return chance
 
     def value(self, outputs: Array, y: Array) -> Array:
         xp, size = namespace(outputs), abs(outputs)

@@ -36,7 +36,7 @@ class Mlp:
         return MlpForward(self, weights, x)
 
     def layers(self, weights: Array) -> tuple[Array, Array, Array, Array]:
-        """Views of flat weights (P, N), student first: (N, H, D), (N, 1, H), (N, K, H), (N, 1, K)."""
+        """Views of weights (P, N), student first: (N, H, D), (N, 1, H), (N, K, H), (N, 1, K)."""
         d, h, k = self.features, self.hidden, self.loss.outputs
         flat, a, b = weights.T, h * d, h * (d + 1)
         return (
@@ -70,6 +70,13 @@ class MlpForward:
         if self.outputs.shape[1] == 1:
             residual = residual.sum(1)[:, None]
         outer, inner = self._errors(residual)
+        if isinstance(outer, np.ndarray) and outer.shape[1] == 1:
+            # The first layer is nearly all of a step's time, so write it in place, just once.
+            gradient = np.empty((len(outer), self.student.size), outer.dtype).T
+            w1, b1, w2, b2 = self.student.layers(gradient)
+            np.einsum("nch,ncd->nhd", inner, self.x, out=w1)
+            b1[:], w2[:], b2[:] = inner, outer.mT * self.hidden, outer
+            return gradient
         parts = (inner.mT @ self.x, inner.sum(1), outer.mT @ self.hidden, outer.sum(1))
         return namespace(outer).concatenate([p.reshape(len(outer), -1) for p in parts], 1).T
 

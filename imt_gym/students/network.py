@@ -29,6 +29,8 @@ class Network:
             )
         dtype = next(self.module.parameters()).dtype
         self.dtype = str(dtype).removeprefix("torch.")
+        if self.dtype not in ("float32", "float64"):
+            raise TeachingError(f"The module is in {self.dtype}. Call .float() on it first.")
         self.size = sum(shape.numel() for shape in self.shapes.values())
         try:
             outputs = self.module(torch.zeros(2, features, dtype=dtype)).numel() // 2
@@ -48,7 +50,7 @@ class Network:
 
     def call(self, weights: Tensor, x: Tensor) -> Tensor:
         """One student's outputs: (P,) and (C, D) to (C, K)."""
-        pieces = weights.split([shape.numel() for shape in self.shapes.values()])
+        pieces = torch.split(weights, [shape.numel() for shape in self.shapes.values()])
         state = {name: buffer.to(x.device) for name, buffer in self.module.named_buffers()}
         for (name, shape), piece in zip(self.shapes.items(), pieces, strict=True):
             state[name] = piece.reshape(shape)

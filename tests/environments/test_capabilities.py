@@ -148,6 +148,8 @@ def test_extreme_legal_actions_leave_every_value_finite(kind, optimizer):
     envs.reset(seed=0)
     rng = np.random.default_rng(0)
     for _ in range(200):
-        actions = rng.choice([-3e38, -1, 0, 1e-38, 3e38], envs.action_space.shape).astype(np.float32)
+        actions = rng.choice([-3e38, -1, 0, 1e-38, 3e38], envs.action_space.shape).astype(
+            np.float32
+        )
         observations, rewards, *_ = envs.step(actions)
         assert np.isfinite(observations).all() and np.isfinite(rewards).all()

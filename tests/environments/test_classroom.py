@@ -89,12 +89,16 @@ def test_features_and_scores_agree_with_autograd_on_each_action(kind, capability
     tolerance = 1e-4 if kind == "mlp" else 1e-11
     np.testing.assert_allclose(env.view.scores[0], changes, atol=tolerance)
     direction = np.cos(np.arange(len(w)))
-    np.testing.assert_allclose(env.view.project(direction)[0], gradients @ direction, atol=tolerance)
+    np.testing.assert_allclose(
+        env.view.project(direction)[0], gradients @ direction, atol=tolerance
+    )
 
 
 @pytest.mark.parametrize("kind", [*LINEAR, "module", "mlp"])
 def test_scaled_gradient_norms_agree_with_autograd(kind):
-    env = make("Label", task=small_task(kind, l2=0.0 if kind != "logistic" else 1e-12), init="random")
+    env = make(
+        "Label", task=small_task(kind, l2=0.0 if kind != "logistic" else 1e-12), init="random"
+    )
     env.reset(seed=0)
     moment, scale = env.view.core, 1 + np.sin(np.arange(env.task.student.size))
     trial = moment.trial(moment.first)
@@ -105,7 +109,9 @@ def test_scaled_gradient_norms_agree_with_autograd(kind):
 
 
 def test_a_momentum_score_is_where_the_weights_come_to_rest():
-    env = make("Reweight", task=small_task("least_squares", l2=0.0), optimizer="momentum", horizon=400)
+    env = make(
+        "Reweight", task=small_task("least_squares", l2=0.0), optimizer="momentum", horizon=400
+    )
     env.reset(seed=0)
     for _ in range(5):
         env.step(1)

@@ -74,7 +74,9 @@ def test_a_reset_in_mid_episode_starts_afresh():
     used = make(optimizer="adam", batch_size=2, reward="progress")
     rollout(used, 1, steps=5)
     steps = rollout(used, 2, steps=24)
-    np.testing.assert_equal(steps, rollout(make(optimizer="adam", batch_size=2, reward="progress"), 2, 24))
+    np.testing.assert_equal(
+        steps, rollout(make(optimizer="adam", batch_size=2, reward="progress"), 2, 24)
+    )
     assert [step[2] for step in steps[1:]] == [False] * 23 + [True]
 
 
@@ -116,7 +118,7 @@ def test_the_rewards_agree_with_one_another():
     }
     start = np.linalg.norm(make().task.w_star)
     assert returns["progress"].sum() == pytest.approx(returns["distance"].sum() + 12 * start)
-    np.testing.assert_allclose(returns["final"], [0] * 11 + [-returns["distance"][-1] ** 2])
+    np.testing.assert_allclose(returns["final"], [0] * 11 + [-(returns["distance"][-1] ** 2)])
 
 
 def test_starts():

@@ -34,7 +34,9 @@ def test_it_equals_dummy_vec_env(cap):
                 assert a == {}
                 continue
             assert a.keys() == b.keys() and a["TimeLimit.truncated"] == b["TimeLimit.truncated"]
-            np.testing.assert_allclose(a["terminal_observation"], b["terminal_observation"], atol=1e-6)
+            np.testing.assert_allclose(
+                a["terminal_observation"], b["terminal_observation"], atol=1e-6
+            )
             assert [a["episode"][k] for k in "rl"] == pytest.approx([b["episode"][k] for k in "rl"])
 
 

@@ -36,14 +36,21 @@ def test_separable_and_unscaled_data_give_a_sound_task(load):
     x, y = load(return_X_y=True)
     task = Task.from_arrays(x * 1000 + 5000, y)
     assert np.linalg.norm(task.w_star) < 10 and "l2 = 0.01" in task.notes
-    distances = np.sqrt(evaluate("sgd", "IMT/Label-v0", 8, env_kwargs={"task": task}).sq_dist.mean(0))
+    distances = np.sqrt(
+        evaluate("sgd", "IMT/Label-v0", 8, env_kwargs={"task": task}).sq_dist.mean(0)
+    )
     assert 0.1 < distances[-1] / distances[0] < 0.6
 
 
 def test_labels_may_be_strings_signs_or_booleans():
     x, y = data("logistic")
     expected = Task.from_arrays(x, y).w_star
-    for labels in (np.array(["no", "yes"])[y], np.array(["no", "yes"], object)[y], 2 * y - 1, y > 0):
+    for labels in (
+        np.array(["no", "yes"])[y],
+        np.array(["no", "yes"], object)[y],
+        2 * y - 1,
+        y > 0,
+    ):
         np.testing.assert_equal(Task.from_arrays(x, labels).w_star, expected)
     assert Task.from_arrays(x.tolist(), (2 * y - 1)[:, None]).classes == (-1, 1)
 
@@ -87,7 +94,7 @@ X, Y = data("logistic")
 @pytest.mark.parametrize(
     ("arguments", "choices", "cause"),
     [
-        ((np.where(X == X[5, 1], np.nan, X), Y), {}, r"x_train holds NaN or infinity at \(5, 1\)"),
+        ((np.where(X[5, 1] == X, np.nan, X), Y), {}, r"x_train holds NaN or infinity at \(5, 1\)"),
         ((X, np.where(Y, np.nan, 0)), {}, "y_train holds NaN"),
         ((X, np.array(["a", None] * 30, object)), {}, "missing"),
         ((X, np.ones(60)), {}, "only one class"),
@@ -145,7 +152,9 @@ def test_bad_task_files_are_named_and_run_no_code(tmp_path):
     np.savez("misspelt.npz", x_train=X, y_train=Y, wstar=np.ones(4))
     np.savez("newer.npz", **task_arrays(small_task()) | {"format_version": 99})
     header = io.BytesIO()
-    np.lib.format.write_array_header_1_0(header, {"descr": "<f8", "fortran_order": False, "shape": (10**12,)})
+    np.lib.format.write_array_header_1_0(
+        header, {"descr": "<f8", "fortran_order": False, "shape": (10**12,)}
+    )
     with zipfile.ZipFile("huge.npz", "w") as archive:
         archive.writestr("x_train.npy", header.getvalue())
     causes = {
@@ -165,5 +174,7 @@ def test_bad_task_files_are_named_and_run_no_code(tmp_path):
 
 
 def test_the_training_and_test_families_share_no_task():
-    seen, unseen = ({tuple(t.w_star) for t in load_tasks(n)} for n in ("MoonsFamily", "MoonsFamilyTest"))
+    seen, unseen = (
+        {tuple(t.w_star) for t in load_tasks(n)} for n in ("MoonsFamily", "MoonsFamilyTest")
+    )
     assert len(seen) == len(unseen) == 128 and not seen & unseen

@@ -46,7 +46,10 @@ def test_it_equals_sync_vector_env(mode, seed, options):
     ours = gym.make_vec("IMT/Mixup-v0", 3, autoreset_mode=mode, **options)
     theirs = gym.make_vec("IMT/Mixup-v0", 3, "sync", {"autoreset_mode": mode}, **options)
     assert ours.metadata["autoreset_mode"] is ours.autoreset_mode is mode
-    assert (ours.observation_space, ours.action_space) == (theirs.observation_space, theirs.action_space)
+    assert (ours.observation_space, ours.action_space) == (
+        theirs.observation_space,
+        theirs.action_space,
+    )
     assert_same(ours.reset(seed=seed), theirs.reset(seed=seed))
     rng, ends = np.random.default_rng(0), 0
     for step in range(40):
@@ -115,7 +118,11 @@ def test_streams_are_uniform_and_independent():
         rows.append(envs.view.rows)
         envs.step(AS_DRAWN)
     rows = np.array(rows)
-    for a, b in [(rows[::2], rows[1::2]), (rows[:, ::2], rows[:, 1::2]), (rows[..., 0], rows[..., 1])]:
+    for a, b in [
+        (rows[::2], rows[1::2]),
+        (rows[:, ::2], rows[:, 1::2]),
+        (rows[..., 0], rows[..., 1]),
+    ]:
         assert stats.chisquare(np.bincount((a * 45 + b).ravel(), minlength=45**2)).pvalue > 0.001
 
 
@@ -135,7 +142,11 @@ def test_bad_use_is_refused_and_changes_nothing():
     with pytest.raises(TeachingError, match="reset"):
         envs.step(np.zeros(4, int))
     envs.reset(seed=0)
-    for actions, cause in [([0, 1, 3, 0], "Student 2"), ([0, 1], "shape"), (np.zeros((4, 1)), "shape")]:
+    for actions, cause in [
+        ([0, 1, 3, 0], "Student 2"),
+        ([0, 1], "shape"),
+        (np.zeros((4, 1)), "shape"),
+    ]:
         with pytest.raises(TeachingError, match=cause):
             envs.step(actions)
     assert not envs.weights.any()

@@ -80,7 +80,11 @@ def test_a_rotated_teachers_optimum_gives_the_targets_outputs():
         ("Label", {"knowledge": "hidden_target", "reward": "distance"}, "needs the target"),
         ("Label", {"knowledge": "hidden_student", "features": ["prediction"]}, "student's weights"),
         ("Label", {"knowledge": "hidden_student", "init": "fixed"}, "could simulate"),
-        ("LabelSynthesis", {"knowledge": "hidden_both", "constraint": "prediction_ball"}, "weights"),
+        (
+            "LabelSynthesis",
+            {"knowledge": "hidden_both", "constraint": "prediction_ball"},
+            "weights",
+        ),
     ],
 )
 def test_asking_for_more_than_the_setting_gives_is_refused(capability, options, cause):
@@ -105,7 +109,9 @@ def test_validation_rewards_use_a_split_that_is_never_taught_or_tested():
     assert reward == pytest.approx(-torch_loss(task, model, task.x_val, labels).item())
     slope = torch_gradient(task, env.weights, task.x_val, labels) - task.l2 * env.weights
     np.testing.assert_allclose(env.view.core.validation_gradient[:, 0], slope)
-    pool, val, test = ({tuple(row) for row in x} for x in (env.view.pool.x[0], task.x_val, task.x_test))
+    pool, val, test = (
+        {tuple(row) for row in x} for x in (env.view.pool.x[0], task.x_val, task.x_test)
+    )
     assert (len(pool), len(val)) == (36, 9) and not val & (pool | test)
 
     env = make("Label", "softmax", reward="validation_accuracy")

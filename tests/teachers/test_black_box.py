@@ -22,7 +22,9 @@ def hidden(agent, capability="Select", kind="logistic", bias=True, **options):
 @pytest.mark.parametrize("bias", [True, False])
 def test_after_one_exam_active_is_the_omniscient_teacher(kind, capability, bias):
     active = hidden("active", capability, kind, bias, teacher_features="rotated")
-    np.testing.assert_allclose(active.sq_dist, hidden("greedy", capability, kind, bias).sq_dist, atol=1e-5)
+    np.testing.assert_allclose(
+        active.sq_dist, hidden("greedy", capability, kind, bias).sq_dist, atol=1e-5
+    )
     assert set(active.queries) == {3 + bias}
 
 
@@ -41,7 +43,8 @@ def test_signs_alone_give_active_the_weights(kind, bias):
 @pytest.mark.parametrize("kind", LINEAR)
 def test_imitation_and_surrogate_close_much_of_the_gap(kind):
     sgd, greedy, imitation, surrogate = (
-        hidden(agent, kind=kind, candidates="all") for agent in ("sgd", "greedy", "imitation", "surrogate")
+        hidden(agent, kind=kind, candidates="all")
+        for agent in ("sgd", "greedy", "imitation", "surrogate")
     )
     gap = sgd.mean_dist - greedy.mean_dist
     assert sgd.mean_dist - imitation.mean_dist > 0.5 * gap
@@ -64,18 +67,31 @@ def test_a_teacher_that_needs_more_than_it_is_given_is_refused(agent, options, c
 
 
 def test_the_performative_teacher_lowers_the_loss_faster_than_its_control():
-    options = {"task": small_task("mlp", l2=0.0), "knowledge": "hidden_target", "horizon": 25, "lr": 0.02}
-    performative, control = (evaluate(a, "IMT/Perturb-v0", 8, env_kwargs=options) for a in ("performative", "random"))
+    options = {
+        "task": small_task("mlp", l2=0.0),
+        "knowledge": "hidden_target",
+        "horizon": 25,
+        "lr": 0.02,
+    }
+    performative, control = (
+        evaluate(a, "IMT/Perturb-v0", 8, env_kwargs=options) for a in ("performative", "random")
+    )
     assert performative.train_loss[:, -1].mean() < control.train_loss[:, -1].mean()
 
 
 @pytest.mark.parametrize(
-    ("learn", "method"), [("inputs", "unroll"), ("labels", "unroll"), ("both", "unroll"), ("inputs", "match")]
+    ("learn", "method"),
+    [("inputs", "unroll"), ("labels", "unroll"), ("both", "unroll"), ("inputs", "match")],
 )
-def test_a_distilled_set_teaches_better_than_real_examples_and_replays_in_an_environment(learn, method):
+def test_a_distilled_set_teaches_better_than_real_examples_and_replays_in_an_environment(
+    learn, method
+):
     made = distil("Digits", learn=learn, method=method, updates=25, student_steps=10)
     scores = score_set(made)
-    assert scores["test_loss"] < score_set(distil("Digits", method="real", student_steps=10))["test_loss"]
+    assert (
+        scores["test_loss"]
+        < score_set(distil("Digits", method="real", student_steps=10))["test_loss"]
+    )
 
     class InOrder:
         def act(self, observations, view):
@@ -83,5 +99,7 @@ def test_a_distilled_set_teaches_better_than_real_examples_and_replays_in_an_env
 
     made.save("set.npz")
     assert Task.load("set.npz").x_train.shape == (10, 64)
-    replayed = evaluate(InOrder(), "IMT/Select-v0", 1, env_kwargs={"task": "set.npz", "candidates": "all"})
+    replayed = evaluate(
+        InOrder(), "IMT/Select-v0", 1, env_kwargs={"task": "set.npz", "candidates": "all"}
+    )
     assert replayed.test_loss[0, -1] == pytest.approx(scores["test_loss"])

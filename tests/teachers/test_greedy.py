@@ -40,8 +40,10 @@ def best_found_by_search(space, outcome, rng):
         return values[0], (values[1:] - values[0]) / np.diag(moves)
 
     starts = tries[outcome(tries).argsort()[:3]]
-    options = {"maxiter": 60, "ftol": 1e-14}
-    return min(minimize(value_and_slope, x, jac=True, bounds=bounds, options=options).fun for x in starts)
+    settings = {"method": "L-BFGS-B", "options": {"maxiter": 60, "ftol": 1e-14}}
+    return min(
+        minimize(value_and_slope, x, jac=True, bounds=bounds, **settings).fun for x in starts
+    )
 
 
 @pytest.mark.parametrize(("kind", "capability", "options"), cases([*LINEAR, "module"]))
@@ -52,12 +54,18 @@ def test_no_search_beats_an_exact_solver(kind, capability, options):
         if not is_exact(envs.episodes.lesson):
             return
         # From far away, from close by and, for a linear student, from zero.
-        near = [envs.task.w_star + size * rng.normal(size=len(envs.task.w0)) for size in (0.1, 0.01)]
+        near = [
+            envs.task.w_star + size * rng.normal(size=len(envs.task.w0)) for size in (0.1, 0.01)
+        ]
         for seed, w0 in enumerate([None, None, None, *near, envs.task.w0]):
             envs.reset(seed=seed, options={"w0": w0})
             action, outcome = greedy_and_outcome(envs)
             assert action[0] in envs.single_action_space
-            if (kind, capability, options.get("constraint")) == ("logistic", "InputSynthesis", "none"):
+            if (kind, capability, options.get("constraint")) == (
+                "logistic",
+                "InputSynthesis",
+                "none",
+            ):
                 outcome = within_the_logit_cap(envs, outcome)
             best = best_found_by_search(envs.single_action_space, outcome, rng)
             assert outcome(action.astype(float) if action.ndim == 2 else action) <= best + 1e-7
@@ -108,7 +116,9 @@ def test_unconstrained_last_converges_geometrically(kind):
 @pytest.mark.parametrize("w0", [(-1.15, -3.73, -0.92), (3.0, 1.0, 0.5)])
 def test_unconstrained_joint_synthesis_arrives_within_three_steps(w0):
     task = Task.from_arrays(*data("logistic", features=2), w0=w0, w_star=(1, -5, 0.5), horizon=3)
-    result = evaluate("greedy", "IMT/JointSynthesis-v0", 2, env_kwargs={"task": task, "constraint": "none"})
+    result = evaluate(
+        "greedy", "IMT/JointSynthesis-v0", 2, env_kwargs={"task": task, "constraint": "none"}
+    )
     assert result.final_sq_dist < 1e-10
 
 
@@ -153,7 +163,9 @@ def test_a_combination_stays_in_the_pools_span():
     x[:, 2] = x[:, 0] + x[:, 1]
     task = Task.from_arrays(x, y, w0=np.zeros(4), w_star=[1, 1, -1, 0], lr=0.1, horizon=100)
     options = {"task": task, "constraint": "ball"}
-    assert evaluate("combination", "IMT/JointSynthesis-v0", 1, env_kwargs=options).final_sq_dist == pytest.approx(3)
+    assert evaluate(
+        "combination", "IMT/JointSynthesis-v0", 1, env_kwargs=options
+    ).final_sq_dist == pytest.approx(3)
     assert evaluate("greedy", "IMT/JointSynthesis-v0", 1, env_kwargs=options).final_sq_dist < 1e-9
     with pytest.raises(TeachingError, match="subspace"):
         evaluate("combination", "IMT/JointSynthesis-v0", 1, env_kwargs={"task": task})

@@ -59,7 +59,9 @@ def test_selection_heuristics_pick_what_they_say(agent):
 def test_a_coreset_is_small_and_keeps_the_datas_mean():
     x, y, _, taught, label = one_step("coreset", "Select", {"size": 12}, candidates="all")
     assert len(np.unique(taught, axis=0)) <= 12
-    np.testing.assert_allclose([*taught.mean(0), label.mean()], [*x.mean((0, 1)), y.mean()], atol=0.07)
+    np.testing.assert_allclose(
+        [*taught.mean(0), label.mean()], [*x.mean((0, 1)), y.mean()], atol=0.07
+    )
 
 
 def test_jitter_adds_noise_of_the_stated_size():

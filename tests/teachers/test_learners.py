@@ -25,7 +25,9 @@ def gain(teacher, over, **options):
     course = teacher.trained_on
     shared = course.options | {"task": course.tasks, "features": None} | options
     ours = evaluate(teacher, episodes=60, env_kwargs=options, curve_points=1)
-    gains = ours.returns - evaluate(over, course.env_id, 60, env_kwargs=shared, curve_points=1).returns
+    gains = (
+        ours.returns - evaluate(over, course.env_id, 60, env_kwargs=shared, curve_points=1).returns
+    )
     return gains.mean() - 2 * gains.std() / 60**0.5
 
 
@@ -61,7 +63,9 @@ def test_the_plain_policy_beats_sgd_on_the_thesis_state(options):
 @pytest.mark.parametrize("optimizer", ["sgd", "adam"])
 def test_the_untrained_direction_policy_is_greedy(capability, optimizer):
     options = {"task": small_task("softmax"), "optimizer": optimizer}
-    ours, greedy = (evaluate(a, f"IMT/{capability}-v0", 5, env_kwargs=options) for a in ("reinforce", "greedy"))
+    ours, greedy = (
+        evaluate(a, f"IMT/{capability}-v0", 5, env_kwargs=options) for a in ("reinforce", "greedy")
+    )
     np.testing.assert_allclose(ours.sq_dist, greedy.sq_dist)
 
 
@@ -87,7 +91,8 @@ def test_advantages_are_discounted_returns_less_the_groups_mean():
 
 
 @pytest.mark.parametrize(
-    ("agent", "steps"), [("ppo", 60_000), ("a2c", 100_000), ("dqn", 25_000), ("sac", 25_000), ("td3", 50_000)]
+    ("agent", "steps"),
+    [("ppo", 60_000), ("a2c", 100_000), ("dqn", 25_000), ("sac", 25_000), ("td3", 50_000)],
 )
 def test_each_sb3_preset_beats_sgd_and_reloads(agent, steps):
     teacher = trained(agent, "Mixup", {"continuous": agent in ("sac", "td3")}, steps=steps)
@@ -120,7 +125,9 @@ def test_sb3_settings_reach_the_model_and_it_exports():
         ("reinforc", "Label", {}, {}, "Did you mean 'reinforce'"),
     ],
 )
-def test_a_mismatch_is_refused_before_anything_is_written(tmp_path, agent, capability, options, settings, cause):
+def test_a_mismatch_is_refused_before_anything_is_written(
+    tmp_path, agent, capability, options, settings, cause
+):
     with pytest.raises(TeachingError, match=cause):
         trained(agent, capability, options, **settings)
     assert not list(tmp_path.iterdir())
@@ -149,7 +156,9 @@ def test_unrolling_improves_on_the_untrained_teacher(capability, options):
 
 def test_the_auxiliary_loss_keeps_examples_right_for_the_target():
     def targets_loss(weight):
-        teacher = trained("unrolled_thesis", "InputSynthesis", {"horizon": 20}, updates=40, auxiliary=weight)
+        teacher = trained(
+            "unrolled_thesis", "InputSynthesis", {"horizon": 20}, updates=40, auxiliary=weight
+        )
         x, y = taught_examples(teacher, teacher.trained_on.lesson)
         w = teacher.spec.lesson.task.w_star
         return np.logaddexp(0, -(2 * y - 1) * (x @ w[:2] + w[2])).mean()
@@ -196,6 +205,8 @@ def test_network_students_can_be_trained_for(agent, kind):
 
 @pytest.mark.parametrize("policy", ["direction", "mlp"])
 def test_training_on_torch_matches_training_on_numpy(policy):
-    ours, theirs = (trained("reinforce", options={"device": d}, updates=2, policy=policy) for d in (None, "cpu"))
+    ours, theirs = (
+        trained("reinforce", options={"device": d}, updates=2, policy=policy) for d in (None, "cpu")
+    )
     for a, b in zip(ours.policy.parameters(), theirs.policy.parameters(), strict=True):
         assert torch.allclose(a, b, atol=1e-3)

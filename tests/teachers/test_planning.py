@@ -16,7 +16,11 @@ def test_the_planner_beats_greedy_on_the_reward_that_it_is_given(capability):
         env_id = f"IMT/{capability}-MoonsShort-v0"
         return evaluate(agent, env_id, 50, env_kwargs={"reward": reward}, **settings)
 
-    greedy, mean, final = score("greedy"), score("planner", rounds=20), score("planner", "final", rounds=20)
+    greedy, mean, final = (
+        score("greedy"),
+        score("planner", rounds=20),
+        score("planner", "final", rounds=20),
+    )
     assert mean.mean_dist < min(0.98 * greedy.mean_dist, final.mean_dist)
     assert final.final_sq_dist < min(0.75 * greedy.final_sq_dist, mean.final_sq_dist)
 

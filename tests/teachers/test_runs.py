@@ -46,7 +46,9 @@ def test_a_result_holds_what_the_environment_gave():
     # Eq. 2.3 ties difficulty and usefulness to the change in distance.
     steps = result.curve_steps[1:]
     change = result.sq_dist[:, steps] - result.sq_dist[:, steps - 1]
-    np.testing.assert_allclose(0.01 * result.difficulty[:, 1:] - 0.2 * result.usefulness[:, 1:], change, atol=1e-12)
+    np.testing.assert_allclose(
+        0.01 * result.difficulty[:, 1:] - 0.2 * result.usefulness[:, 1:], change, atol=1e-12
+    )
 
 
 def test_loss_and_accuracy_are_the_students():
@@ -56,13 +58,17 @@ def test_loss_and_accuracy_are_the_students():
     right = (task.x_test @ w[:3] + w[3] > 0) == task.y_test
     margins = (2 * task.y_train - 1) * (task.x_train @ w[:3] + w[3])
     assert result.test_accuracy[0, -1] == pytest.approx(right.mean())
-    assert result.train_loss[0, [0, -1]] == pytest.approx([np.log(2), np.logaddexp(0, -margins).mean()])
+    assert result.train_loss[0, [0, -1]] == pytest.approx(
+        [np.log(2), np.logaddexp(0, -margins).mean()]
+    )
 
 
 def test_sgd_is_the_same_in_every_environment_and_however_many_episodes_are_asked_for():
     expected = evaluate("sgd", SHORT, 9).sq_dist[:4]
     for capability in ("Mixup", "Select", "InputSynthesis"):
-        np.testing.assert_allclose(evaluate("sgd", f"IMT/{capability}-MoonsShort-v0", 4).sq_dist, expected)
+        np.testing.assert_allclose(
+            evaluate("sgd", f"IMT/{capability}-MoonsShort-v0", 4).sq_dist, expected
+        )
     assert not np.allclose(evaluate("sgd", SHORT, 4, seed=1).sq_dist, expected)
 
 
@@ -75,24 +81,34 @@ def test_a_comparison_adds_the_baselines_with_paired_intervals():
     scores = compare(["random"], "IMT/Smoothing-MoonsShort-v0", 50).as_json()["teachers"]
     assert list(scores) == ["random", "sgd", "greedy", "constant 2"]
     assert scores["constant 2"]["mean_dist"] == pytest.approx(scores["sgd"]["mean_dist"])
-    gaps = np.subtract(*(evaluate(a, "IMT/Smoothing-MoonsShort-v0", 50).mean_dists for a in ("sgd", "greedy")))
+    gaps = np.subtract(
+        *(evaluate(a, "IMT/Smoothing-MoonsShort-v0", 50).mean_dists for a in ("sgd", "greedy"))
+    )
     expected = gaps.mean() + np.array([-1.96, 1.96]) * gaps.std() / 50**0.5
     np.testing.assert_allclose(scores["sgd"]["mean_dist_gap_interval"], expected, atol=0.002)
 
 
 def test_a_run_folder_is_complete_and_stands_alone():
     small_task().save("mine.npz")
-    teacher = train("reinforce", "IMT/Label-v0", "run", 3, {"task": "mine.npz"}, updates=2, episodes=5)
+    teacher = train(
+        "reinforce", "IMT/Label-v0", "run", 3, {"task": "mine.npz"}, updates=2, episodes=5
+    )
     Path("mine.npz").unlink()
     shutil.move("run", "moved")
     config = json.loads(Path("moved/config.json").read_text())
     assert (config["format_version"], config["seed"], config["settings"]["gamma"]) == (1, 3, 1.0)
     assert "torch" in config["versions"] and Path("moved/curves.png").stat().st_size > 10_000
     stored = json.loads(Path("moved/result.json").read_text())["teachers"]["reinforce"]["mean_dist"]
-    assert stored == evaluate("moved", episodes=5, seed=3).mean_dist == evaluate(teacher, episodes=5, seed=3).mean_dist
+    assert (
+        stored
+        == evaluate("moved", episodes=5, seed=3).mean_dist
+        == evaluate(teacher, episodes=5, seed=3).mean_dist
+    )
 
 
-@pytest.mark.parametrize(("agent", "settings"), [("reinforce", QUICK), ("ppo", {"steps": 9000, "episodes": 0})])
+@pytest.mark.parametrize(
+    ("agent", "settings"), [("reinforce", QUICK), ("ppo", {"steps": 9000, "episodes": 0})]
+)
 def test_the_same_seed_gives_the_same_teacher_in_a_new_process_too(agent, settings):
     teacher = train(agent, SHORT, "a", 1, **settings)
     train(agent, SHORT, "b", 1, **settings)
@@ -123,7 +139,9 @@ def test_a_resumed_run_equals_an_unbroken_one(agent, env_id, settings):
 
     whole, broken = (EventAccumulator(folder).Reload() for folder in ("whole", "broken"))
     for tag in ("train/loss", "eval/mean_dist"):
-        assert [(e.step, e.value) for e in broken.Scalars(tag)] == [(e.step, e.value) for e in whole.Scalars(tag)]
+        assert [(e.step, e.value) for e in broken.Scalars(tag)] == [
+            (e.step, e.value) for e in whole.Scalars(tag)
+        ]
 
 
 class Declining:
@@ -168,7 +186,12 @@ def test_a_folder_is_never_overwritten_or_shared():
     before = last_weights("run")
     with pytest.raises(TeachingError, match="--resume"):
         train("reinforce", SHORT, "run", **QUICK)
-    for change in ({"seed": 1}, {"gamma": 0.5}, {"agent": "ppo"}, {"env_kwargs": {"task": "Diabetes"}}):
+    for change in (
+        {"seed": 1},
+        {"gamma": 0.5},
+        {"agent": "ppo"},
+        {"env_kwargs": {"task": "Diabetes"}},
+    ):
         with pytest.raises(TeachingError, match="was started"):
             train(out="run", resume=True, **change)
     with locked(Path("run")), pytest.raises(TeachingError, match="Another run"):
@@ -200,15 +223,25 @@ def test_a_checkpoint_for_another_environment_is_refused(env_id, options, cause)
         ("config.json", lambda text: b'{"model": "bert"}', "not from an imt-gym run"),
         ("config.json", lambda text: b"[]", "not from an imt-gym run"),
         ("config.json", lambda text: text.replace(b'_version": 1', b'_version": 2'), "Upgrade"),
-        ("config.json", lambda text: text.replace(b'"reinforce"', b'"os:abort"'), "never runs code"),
-        ("config.json", lambda text: text.replace(b'"hidden": 32', b'"hidden": 8'), "another teacher"),
+        (
+            "config.json",
+            lambda text: text.replace(b'"reinforce"', b'"os:abort"'),
+            "never runs code",
+        ),
+        (
+            "config.json",
+            lambda text: text.replace(b'"hidden": 32', b'"hidden": 8'),
+            "another teacher",
+        ),
         ("progress.json", lambda text: b"", "damaged"),
         ("checkpoints/0/weights.safetensors", lambda data: data[:-9], "damaged"),
         ("tasks/0.npz", lambda data: data[:500], "cannot be read"),
     ],
 )
 def test_a_damaged_folder_is_named(file, damage, cause):
-    train("reinforce", "IMT/Label-v0", "run", env_kwargs={"task": small_task()}, steps=0, episodes=0)
+    train(
+        "reinforce", "IMT/Label-v0", "run", env_kwargs={"task": small_task()}, steps=0, episodes=0
+    )
     path = Path("run") / file
     path.write_bytes(damage(path.read_bytes()))
     with pytest.raises(TeachingError, match=cause):
@@ -218,7 +251,7 @@ def test_a_damaged_folder_is_named(file, damage, cause):
 def test_a_full_disk_leaves_a_run_that_resumes(monkeypatch):
     def fill_the_disk(done, total, scores, folder):
         if done > total / 2:
-            monkeypatch.setattr("os.fsync", lambda file: open("/dev/full", "wb", 0).write(b"x"))  # noqa: PTH123
+            monkeypatch.setattr("os.fsync", lambda file: Path("/dev/full").write_bytes(b"x"))
 
     train("reinforce", SHORT, "whole", **QUICK)
     with pytest.raises(OSError, match="No space"):
@@ -234,23 +267,41 @@ def test_tensorboard_shows_the_same_tags_and_every_agents_settings():
     train("ppo", SHORT, "runs/b", steps=50_000, episodes=0)
     train(LEARNER, SHORT, "runs/c", population=8, episodes=0)
     documented = (ROOT / "docs/tensorboard.md").read_text()
-    shared = {"rollout/return", "eval/return", "eval/mean_dist", "eval/final_sq_dist", "eval/test_accuracy"}
+    shared = {
+        "rollout/return",
+        "eval/return",
+        "eval/mean_dist",
+        "eval/final_sq_dist",
+        "eval/test_accuracy",
+    }
     shared |= {"reference/sgd_mean_dist", "reference/greedy_mean_dist", "time/steps_per_second"}
     for folder, steps in (("a", 6 * 16 * 100), ("b", 57_344), ("c", 12 * 8 * 100)):
         events = EventAccumulator(f"runs/{folder}").Reload()
         tags = events.Tags()
-        assert shared <= set(tags["scalars"]) and any(t.startswith("train/") for t in tags["scalars"])
+        assert shared <= set(tags["scalars"]) and any(
+            t.startswith("train/") for t in tags["scalars"]
+        )
         assert (tags["images"], tags["histograms"]) == (["teaching_curve"], ["eval/actions"])
         assert events.Scalars("eval/mean_dist")[-1].step == steps
-        assert all(tag in documented for tag in tags["scalars"] if tag.startswith(("eval", "roll", "time")))
+        assert all(
+            tag in documented for tag in tags["scalars"] if tag.startswith(("eval", "roll", "time"))
+        )
 
     runs = plugin_event_multiplexer.EventMultiplexer().AddRunsFromDirectory("runs").Reload()
-    board = backend_context.Context(TBContext(data_provider=data_provider.MultiplexerDataProvider(runs, "runs")))
+    board = backend_context.Context(
+        TBContext(data_provider=data_provider.MultiplexerDataProvider(runs, "runs"))
+    )
     request = RequestContext()
     table = board.experiment_from_metadata(
-        request, "", True, board.hparams_metadata(request, ""), board.hparams_from_data_provider(request, "", None)
+        request,
+        "",
+        True,
+        board.hparams_metadata(request, ""),
+        board.hparams_from_data_provider(request, "", None),
     )
-    assert {"agent", "sharpness", "gae_lambda", "population"} <= {column.name for column in table.hparam_infos}
+    assert {"agent", "sharpness", "gae_lambda", "population"} <= {
+        column.name for column in table.hparam_infos
+    }
 
 
 @pytest.mark.parametrize("name", READY)
@@ -258,4 +309,7 @@ def test_each_ready_teacher_beats_greedy(name):
     teacher = load(name)
     options = {"init": "fixed"}
     greedy = evaluate("greedy", teacher.trained_on.env_id, 8, env_kwargs=options, curve_points=1)
-    assert evaluate(name, episodes=8, env_kwargs=options, curve_points=1).mean_dist < 0.995 * greedy.mean_dist
+    assert (
+        evaluate(name, episodes=8, env_kwargs=options, curve_points=1).mean_dist
+        < 0.995 * greedy.mean_dist
+    )

@@ -121,7 +121,7 @@ def compare(
     if plot is not None:
         from imt_agents.plots import curves_figure, save_figure
 
-        save_figure(curves_figure(compared.results, compared.env_id, panels or None), plot)
+        save_figure(curves_figure(compared.results, compared.title, panels or None), plot)
 
 
 def gif(
@@ -154,7 +154,11 @@ def list_(json: bool = False) -> None:
     summaries = {name: entry.summary for name, entry in TEACHERS.items()}
     ready = {name: command(name) for name in READY}
     if json:
-        print(json_module.dumps({"environments": list(ENVIRONMENTS), "agents": summaries, "ready": ready}, indent=2))
+        print(
+            json_module.dumps(
+                {"environments": list(ENVIRONMENTS), "agents": summaries, "ready": ready}, indent=2
+            )
+        )
         return
     print("Environments. With a task of your own, use IMT/<Capability>-v0 and --task.")
     for capability in CAPABILITIES:

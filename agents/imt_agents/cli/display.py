@@ -12,6 +12,8 @@ from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn, T
 from rich.table import Column, Table
 from rich.text import Text
 
+from imt_agents.cli.arguments import say
+
 
 class Bar:
     def __init__(self, progress: Progress) -> None:
@@ -47,8 +49,8 @@ def show_scores(scores: dict[str, Any], as_json: bool) -> None:
     table = Table(
         Column("teacher", overflow="fold"),
         *(Column(name.replace("test_", "test\n"), justify="right") for name in headers + extras),
-        title=f"{scores['env']}: the same {scores['episodes']} unseen episodes",
-        caption="Lower distances are better. ± is half of the 95% bootstrap interval.",
+        title=Text(f"{scores['env']}: the same {scores['episodes']} unseen episodes"),
+        caption="Lower is closer. ± gives the 95% bootstrap interval.",
         box=box.SIMPLE_HEAD,
         pad_edge=False,
         collapse_padding=True,
@@ -64,12 +66,19 @@ def show_scores(scores: dict[str, Any], as_json: bool) -> None:
             style="bold" if row["mean_dist"] == best else None,
         )
     Console().print(table)
+    if reference == "sgd":
+        say("Greedy is slow here, so it was left out. `imt-gym compare RUN greedy` adds it.")
 
 
 def show_table(title: str, rows: list[list[str]]) -> None:
     """The first row is the header."""
-    columns = (Column(Text(name), justify="right" if i else "left", overflow="fold") for i, name in enumerate(rows[0]))
-    table = Table(*columns, title=Text(title), box=box.SIMPLE_HEAD, pad_edge=False, collapse_padding=True)
+    columns = (
+        Column(Text(name), justify="right" if i else "left", overflow="fold")
+        for i, name in enumerate(rows[0])
+    )
+    table = Table(
+        *columns, title=Text(title), box=box.SIMPLE_HEAD, pad_edge=False, collapse_padding=True
+    )
     for row in rows[1:]:
         table.add_row(*map(Text, row))
     Console().print(table)

@@ -119,7 +119,9 @@ def distil(
     made = distillation.distil(task, size, learn, method, updates=updates, seed=seed)
     real = distillation.distil(task, size, method="real", seed=seed)
     made.save(out)
-    Image.fromarray(sample_sheet(load_tasks(task)[0], made.x_train, made.y_train)).save(out.with_suffix(".png"))
+    Image.fromarray(sample_sheet(load_tasks(task)[0], made.x_train, made.y_train)).save(
+        out.with_suffix(".png")
+    )
     scores = {"distilled": distillation.score_set(made), "real": distillation.score_set(real)}
     rows = [[name, *(f"{value:.3f}" for value in row.values())] for name, row in scores.items()]
     show_table(f"A student of {len(made.x_train)} examples", [["examples", *scores["real"]], *rows])

@@ -1,5 +1,7 @@
 """The greedy teacher (thesis chapter 2): at each step, the action with the lowest G."""
 
+import math
+
 from imt_agents.greedy.inputs import best_example, best_input
 from imt_agents.greedy.labels import best_label
 from imt_agents.greedy.search import EXACT, Effort, minimise
@@ -7,6 +9,7 @@ from imt_agents.scripted import Scripted
 from imt_gym import Batch, View
 from imt_gym.arrays import Array, namespace
 from imt_gym.capabilities import Dial, Synthesis
+from imt_gym.capabilities.constraints import Box
 from imt_gym.classroom import Aim, Moment
 from imt_gym.lesson import Lesson
 from imt_gym.view import as_actions
@@ -28,6 +31,13 @@ def is_exact(lesson: Lesson) -> bool:
         return False
     simple = lesson.provides >= {"linear", "one_output"} and lesson.config.optimizer != "adam"
     return capability.inputs is None or simple
+
+
+def is_quick(lesson: Lesson) -> bool:
+    """Whether greedy scores hundreds of episodes in seconds, as a baseline must."""
+    inputs = getattr(lesson.capability, "inputs", None)
+    widest = math.inf if inputs is None else 10 if isinstance(inputs, Box) else 32
+    return is_exact(lesson) and lesson.x.shape[1] <= widest
 
 
 def best_action(moment: Moment, aim: Aim, effort: Effort = EXACT) -> Array:

@@ -10,7 +10,7 @@ from imt_agents.threads import one_torch_thread
 from imt_gym import Batch
 from imt_gym.arrays import Array, norm, pick, to_device
 from imt_gym.capabilities import Synthesis
-from imt_gym.classroom import Aim, Moment, State
+from imt_gym.classroom import Aim, Moment
 from imt_gym.lesson import Lesson
 
 ITERATIONS = 20
@@ -19,7 +19,7 @@ RANDOM_STARTS = 2
 
 @one_torch_thread()
 def descend(moment: Moment, aim: Aim) -> Array:
-    """Core actions, found from the example drawn and from random starts. It may miss the optimum."""
+    """Core actions, from the example drawn and from random starts. It may miss the optimum."""
     device = moment.lesson.device
     twin = on_torch(moment)
     lesson, capability = twin.lesson, twin.lesson.capability
@@ -55,12 +55,7 @@ def on_torch(moment: Moment) -> Moment:
     """The same moment, in tensors."""
     if moment.lesson.device is not None:
         return moment
-    weights, step, task, slots, pending = moment.state
-    state = State(
-        *(to_device(part, "cpu") for part in (weights, step, task)),
-        tuple(to_device(slot, "cpu") for slot in slots),
-        None if pending is None else to_device(pending, "cpu"),
-    )
+    state = moment.state.map(lambda part: to_device(part, "cpu"))
     return Moment(_torch_lesson(moment.lesson), state, to_device(moment.rows, "cpu"))
 
 

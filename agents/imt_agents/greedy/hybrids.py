@@ -43,7 +43,9 @@ class ImtLast(Hybrid):
     @property
     def floats_per_student(self) -> int:
         lesson = self.spec.lesson
-        return lesson.pool_size * (lesson.loss.outputs + lesson.x.shape[1] * (len(lesson.tasks) > 1))
+        return lesson.pool_size * (
+            lesson.loss.outputs + int(lesson.x.shape[1]) * (len(lesson.tasks) > 1)
+        )
 
     def choose_input(self, moment: Moment) -> Array:
         lesson, task = moment.lesson, moment.state.task
@@ -77,9 +79,7 @@ class Combination(Hybrid):
         basis = vectors[:, values > 1e-12 * values.max()]
         self.span = basis @ basis.T
         if isinstance(self.inputs, Box) and basis.shape[1] < len(basis):
-            raise TeachingError(
-                "This pool spans only a subspace, where combination needs constraint='ball' or 'none'."
-            )
+            raise TeachingError("This pool spans only a subspace. Use constraint='ball' or 'none'.")
 
     def choose_input(self, moment: Moment) -> Array:
         return best_example(moment, moment.aim, self.inputs, self.labels, EXACT, self.span).x
@@ -102,7 +102,9 @@ class Rescalable(Hybrid):
                 walls = self.inputs.low[:, 0] / self.x, self.inputs.high[:, 0] / self.x
             self.low, self.high = np.nanmax(np.fmin(*walls), 0), np.nanmin(np.fmax(*walls), 0)
         else:  # free labels can supply any size of step, so free inputs need no great range
-            radius = self.inputs.radius if isinstance(self.inputs, Ball) else 10 * norm(self.x).max()
+            radius = (
+                self.inputs.radius if isinstance(self.inputs, Ball) else 10 * norm(self.x).max()
+            )
             self.high = radius / norm(self.x)
             self.low = -self.high
         self.low, self.high = (np.nan_to_num(end).clip(-1e9, 1e9) for end in (self.low, self.high))

@@ -4,6 +4,7 @@ Fix the output z. That fixes the residual β, and the best x is then the legal p
 δ_w/(ηβ) on the plane w·x + b = z. What is left is a search over z, which has several minima.
 """
 
+from functools import partial
 from typing import NamedTuple
 
 from imt_agents.greedy.labels import best_label, best_of
@@ -27,17 +28,24 @@ class Parts(NamedTuple):
     rate: Array
 
 
+def has_bias(moment: Moment) -> bool:
+    return len(moment.state.weights) > len(moment.x)
+
+
 def split(moment: Moment, aim: Aim, span: Array | None = None) -> Parts:
     """`span`, a (D, D) projection, confines the inputs built from these parts to its subspace."""
     features = moment.lesson.x.shape[1]
-    parts = []
-    for flat in (moment.state.weights, aim.displacement):
+
+    def row_and_bias(flat: Array) -> tuple[Array, Array]:
         row = flat[:features] if span is None else span @ flat[:features]
-        parts += [row[:, None], flat[features:].sum(0)]
-    return Parts(*parts, aim.rate)
+        return row[:, None], flat[features:].sum(0)
+
+    return Parts(*row_and_bias(moment.state.weights), *row_and_bias(aim.displacement), aim.rate)
 
 
-def input_with_output(moment: Moment, parts: Parts, z: Array, y: Array, allowed: Constraint) -> Array:
+def input_with_output(
+    moment: Moment, parts: Parts, z: Array, y: Array, allowed: Constraint
+) -> Array:
     """The best inputs (D, C, N) among those on which the student outputs z (C, N)."""
     beta = (moment.lesson.loss.predict(z[None]) - y)[0]
     ideal = parts.aim_w / (parts.rate * _away_from_zero(beta, 1e-9))
@@ -46,15 +54,22 @@ def input_with_output(moment: Moment, parts: Parts, z: Array, y: Array, allowed:
         return _on_plane_in_box(ideal, parts.w, level, allowed)
     length = norm(parts.w)
     unit = parts.w / length
-    across, along = ideal - unit * dot(unit, ideal), level / length
+    across, along = ideal - unit * dot(unit, ideal), level * length / (length**2 + 1e-20)
     if isinstance(allowed, Ball):
         along = along.clip(-allowed.radius, allowed.radius)
-        across = across * (root((allowed.radius**2 - along**2).clip(0, None)) / norm(across)).clip(None, 1)
+        across = across * (root((allowed.radius**2 - along**2).clip(0, None)) / norm(across)).clip(
+            None, 1
+        )
     return allowed.project(across + unit * along)
 
 
 def best_input(
-    moment: Moment, aim: Aim, y: Array, allowed: Constraint, effort: Effort, span: Array | None = None
+    moment: Moment,
+    aim: Aim,
+    y: Array,
+    allowed: Constraint,
+    effort: Effort,
+    span: Array | None = None,
 ) -> Array:
     """The best input (D, 1, N) to teach with the label y (1, 1, N)."""
     xp, parts = namespace(y), split(moment, aim, span)
@@ -63,7 +78,9 @@ def best_input(
     centre, width = 0.0, 1.0
     if not moment.lesson.loss.classes:
         centre = y[0, 0]
-        width = (0.02 * norm(aim.displacement) / aim.rate / moment.lesson.gradient_scale).clip(1e-9, 1)
+        width = (0.02 * norm(aim.displacement) / aim.rate / moment.lesson.gradient_scale).clip(
+            1e-9, 1
+        )
 
     def inputs(t: Array) -> Array:
         return input_with_output(moment, parts, centre + width * xp.sinh(t), y, allowed)
@@ -96,10 +113,11 @@ def best_example(
     def nearest(beta: Array) -> Array:
         return inputs.project(parts.aim_w / (parts.rate * beta))
 
-    def score(beta: Array) -> Array:
-        move = parts.rate * beta
-        miss = parts.aim_w - move * nearest(beta)
-        return dot(miss, miss) + (parts.aim_b - move) ** 2 * moment.lesson.task.student.bias  # type: ignore[attr-defined]
+    def score(sign: int, log_beta: Array) -> Array:
+        beta = sign * xp.exp(log_beta)
+        miss = parts.aim_w - parts.rate * beta * nearest(beta)
+        bias_miss = (parts.aim_b - parts.rate * beta) * has_bias(moment)
+        return dot(miss, miss) + bias_miss**2 + 1e-14 * log_beta  # of equals, the smallest β
 
     far = xp.ones_like(moment.y) * 1e9
     candidates = []
@@ -107,7 +125,7 @@ def best_example(
         candidates.append(best_input(moment, aim, labels.project(sign * far), inputs, effort, span))
         scale = xp.log(norm(aim.displacement) / aim.rate)
         log_beta = minimise(
-            lambda t, sign=sign: score(sign * xp.exp(t)) + 1e-14 * t,  # type: ignore[misc]
+            partial(score, sign),
             scale - 16,
             scale + 8,
             effort._replace(points=17, basins=1, rounds=effort.rounds + 2),
@@ -118,14 +136,16 @@ def best_example(
 
 
 def _arriving_input(moment: Moment, parts: Parts) -> Array:
-    """With ηβ = δ_b and x = δ_w/δ_b the student arrives at once. If δ_b is 0, it takes two steps."""
+    """With ηβ = δ_b and x = δ_w/δ_b the student arrives at once; in two steps if δ_b is 0."""
     x = parts.aim_w / _away_from_zero(parts.aim_b, 1e-3 * norm(parts.aim_w)[0])
-    if not moment.lesson.task.student.bias:  # type: ignore[attr-defined]
+    if not has_bias(moment):
         x = parts.aim_w / norm(parts.aim_w)
     return cast(cast(x, namespace(x).float32), x.dtype)  # the label must suit x as it will be sent
 
 
-def _output_range(moment: Moment, parts: Parts, y: Array, allowed: Constraint) -> tuple[Array, Array]:
+def _output_range(
+    moment: Moment, parts: Parts, y: Array, allowed: Constraint
+) -> tuple[Array, Array]:
     xp, (w, b, aim_w, aim_b, rate) = namespace(y), parts
     if isinstance(allowed, Box):
         ends = w * allowed.low, w * allowed.high

@@ -17,7 +17,7 @@ def best_label(moment: Moment, aim: Aim, x: Array, allowed: Constraint) -> Array
     pull = aim.displacement if aim.scale is None else aim.scale * aim.displacement
     # With residual r = prediction − label, G/rate² = rᵀ·Gram·r − 2·rᵀ·wanted.
     wanted = trial.forward.tangent(pull) / aim.rate
-    if lesson.loss.outputs == 1 or ("linear" in lesson.provides and aim.scale is None):
+    if lesson.loss.outputs == 1 or (lesson.linear and aim.scale is None):
         # The Gram matrix is a multiple of the identity, so projecting the optimum is exact.
         gram = trial.forward.sq_norm(namespace(wanted).ones_like(wanted), aim.scale) / len(wanted)
         return allowed.project(trial.prediction - wanted / (gram + 1e-30))

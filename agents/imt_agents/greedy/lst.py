@@ -28,7 +28,9 @@ class Lst(Scripted):
         self.centre = sample.mean(0)
         # Hashing ranks by cosine, so one more entry pads the keys to a common length.
         self.sq_length = np.quantile(((sample - self.centre) ** 2).sum(1), 0.99)
-        self.planes = self.rng.standard_normal((sample.shape[1] + 1, tables * self.bits), np.float32)
+        self.planes = self.rng.standard_normal(
+            (sample.shape[1] + 1, tables * self.bits), np.float32
+        )
 
         starts = range(0, lesson.pool_size, ROWS_AT_ONCE)
         codes = np.concatenate([self._hash_rows(slice(i, i + ROWS_AT_ONCE)) for i in starts]).T

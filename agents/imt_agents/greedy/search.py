@@ -21,7 +21,7 @@ ROUGH = Effort(points=17, basins=1, rounds=2)
 
 
 def minimise(score: Callable[[Array], Array], low: Array, high: Array, effort: Effort) -> Array:
-    """Where, between `low` and `high` (N,), `score` is least, as (1, N). It maps (C, N) to (C, N)."""
+    """Where between `low` and `high` (N,) `score`, from (C, N) to (C, N), is least, as (1, N)."""
     xp, like = namespace(low), {"dtype": low.dtype, "device": low.device}
     grid = low + (high - low) * xp.linspace(0, 1, effort.points, **like)[:, None]
     values = score(grid)

@@ -94,10 +94,10 @@ class Problem:
     def simulate(
         self, start: State, plan: Plan, seeds: Array, record: list[Visit] | None = None
     ) -> tuple[Array, Moment]:
-        """Each plan's mean cost over the streams `seeds`. Plans run through the students in turn."""
+        """Each plan's mean cost over the streams `seeds`. Plans cycle through the students."""
         count, repeats = len(plan.whitening), len(seeds)
         owners = np.arange(count).repeat(repeats)
-        state = State(*(part[..., owners % len(start.step)] for part in start[:3]))
+        state = start.map(lambda part: part[..., owners % len(start.step)])
         simulation, plan = Simulation(self.lesson, state, np.tile(seeds, count)), plan.take(owners)
         step, heading, total = 0, None, 0.0
 
@@ -116,7 +116,7 @@ class Problem:
 
 
 def improve(problem: Problem, start: State, seeds: Array, repeats: int, rounds: int) -> list[Plan]:
-    """Each lane's plan after `rounds` sweeps. Every sweep draws `repeats` new streams from `seeds`."""
+    """Each lane's plan after `rounds` sweeps. Each takes `repeats` new streams from `seeds`."""
     students, pieces = len(start.step), min(PIECES, problem.steps)
     whitening, step_size = LANES.repeat(students, 0).T
     plan = Plan(np.zeros((pieces, len(start.weights), len(whitening))), whitening)
@@ -131,9 +131,7 @@ def improve(problem: Problem, start: State, seeds: Array, repeats: int, rounds: 
     return [plan.take(np.arange(students) + lane * students) for lane in range(len(LANES))]
 
 
-def _wanted_shifts(
-    problem: Problem, record: list[Visit], end: Moment, pieces: int
-) -> Array:
+def _wanted_shifts(problem: Problem, record: list[Visit], end: Moment, pieces: int) -> Array:
     """The costate's direction less the heading, averaged over each piece."""
     lesson, costate = problem.lesson, _slope(end)
     wanted = np.zeros((pieces, *costate.shape))
@@ -149,7 +147,7 @@ def _wanted_shifts(
             moved = lesson.loss.predict(forward.outputs + small * forward.tangent(costate))
             response = (moved - prediction) / small * (1 if batch.weight is None else batch.weight)
             pull = moment.lr * (forward.gradient(response) + lesson.l2 * costate)
-            # An overshooting step would blow p up; the teacher's feedback undoes such a step anyway.
+            # An overshooting step would blow p up; the teacher's feedback undoes it anyway.
             pull *= np.minimum(1, abs(dot(pull, costate)) / norm(pull) ** 2)
             costate = costate - pull + (0 if problem.final else _slope(moment))
     return wanted

@@ -116,10 +116,14 @@ class Shooting(StraightLine):
 
         inputs, path = [], [w]
         for _ in range(lesson.steps):
-            x = candidates(minimise(shortfall, 0 * angles, 0 * angles + 2 * np.pi, Effort(65, 2, 5)))[:, 0]
+            x = candidates(
+                minimise(shortfall, 0 * angles, 0 * angles + 2 * np.pi, Effort(65, 2, 5))
+            )[:, 0]
             w = w - lesson.lr * (dot(w, x) - label) * x
             p = p + lesson.lr * x * dot(x, p) / (1 - lesson.lr * dot(x, x))
             p = p / norm(p)
             inputs.append(x)
             path.append(w)
-        return np.array(inputs), np.linalg.norm(np.array(path) - lesson.task.w_star[:, None], axis=1)
+        return np.array(inputs), np.linalg.norm(
+            np.array(path) - lesson.task.w_star[:, None], axis=1
+        )

@@ -44,7 +44,11 @@ class Planner(Scripted):
 
         fixed, each = _work_of_a_step(lesson)
         if rollouts is None:
-            rollouts = 1 if "whole_pool" in lesson.provides else int(np.clip(2 * fixed / each / len(LANES), 1, 8))
+            rollouts = (
+                1
+                if "whole_pool" in lesson.provides
+                else int(np.clip(2 * fixed / each / len(LANES), 1, 8))
+            )
         if rounds is None:
             sweep = rough.steps * (fixed + each * rollouts * len(LANES))
             rounds = int(np.clip(WORK / sweep, 3, 80))
@@ -85,7 +89,7 @@ class Planner(Scripted):
         distinct, first, shared = np.unique(places, True, True, axis=1)
         key = distinct.tobytes()
         if key not in self.known:
-            self.known = {key: self._best_plan(State(*(part[..., first] for part in state[:3])))}
+            self.known = {key: self._best_plan(state.map(lambda part: part[..., first]))}
         return self.known[key].take(shared.ravel())
 
     def _best_plan(self, start: State) -> Plan:
@@ -113,7 +117,7 @@ class Lookahead(Planner):
 
 
 def _work_of_a_step(lesson: Lesson) -> tuple[float, float]:
-    """A simulated step's overhead, and its cost for each student. A clock would not be repeatable."""
+    """A simulated step's overhead, and its cost for each student. A clock would not repeat."""
     capability, features = lesson.capability, lesson.x.shape[1]
     each = 6.0 * lesson.student.size + lesson.vary(features=()).floats_per_student
     if isinstance(capability, Synthesis) and capability.inputs is not None:

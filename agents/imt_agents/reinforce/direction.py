@@ -47,16 +47,18 @@ class DirectionPolicy(torch.nn.Module):
             )
         self.discrete, self.sharpness, self.noise = "discrete" in lesson.provides, sharpness, noise
         # A free correction, then a multiple of w, which carries over to other tasks.
-        self.shifts = lesson.student.size + 1 if "linear" in lesson.provides else 0
+        self.shifts = lesson.student.size + 1 if lesson.linear else 0
         # Where G is a poor guide, the network also weighs how wrong each example looks.
         guided = self.shifts and not lesson.validates and not lesson.strategies
         self.traits = 0 if guided or not self.discrete else ERROR_BINS + 1
-        self.net = Perceptron([situation_size(lesson), hidden, self.shifts + self.traits], spec.seed)
+        self.net = Perceptron(
+            [situation_size(lesson), hidden, self.shifts + self.traits], spec.seed
+        )
         self.hold = -(-lesson.steps // DECISIONS["discrete" if self.discrete else "continuous"])
 
     @staticmethod
     def suits(lesson: Lesson) -> bool:
-        solvable = "discrete" in lesson.provides or ("linear" in lesson.provides and is_exact(lesson))
+        solvable = "discrete" in lesson.provides or (lesson.linear and is_exact(lesson))
         return solvable and "weights" in lesson.provides
 
     @torch.no_grad()
@@ -78,7 +80,7 @@ class DirectionPolicy(torch.nn.Module):
 
     @property
     def shift_scale(self) -> float:
-        """Keeps the correction's length, and so the learning rate, apart from the student's size."""
+        """Makes the correction's length independent of the student's size."""
         return float((3 / max(self.shifts - 1, 3)) ** 0.5)
 
     def choice(self, moment: Moment, aim: Aim, outputs: Array) -> Choice:
@@ -102,7 +104,7 @@ class DirectionPolicy(torch.nn.Module):
 
 
 class DirectionRollout:
-    """Samples one episode, summing ∂ log π/∂outputs over each span in which the outputs are held."""
+    """Samples one episode, summing ∂ log π/∂outputs over each span for which they are held."""
 
     def __init__(self, policy: DirectionPolicy, rng: np.random.Generator) -> None:
         self.policy, self.rng, self.step = policy, rng, 0
@@ -117,7 +119,9 @@ class DirectionRollout:
             self._decide(situation(moment, aim))
         self.step += 1
         if not policy.discrete:
-            return as_actions(best_action(moment, policy.corrected(moment, aim, self.outputs), ROUGH))
+            return as_actions(
+                best_action(moment, policy.corrected(moment, aim, self.outputs), ROUGH)
+            )
         choice = policy.choice(moment, aim, self.outputs)
         chances = softmax(choice.logits)
         actions = draw(chances, self.rng)
@@ -126,7 +130,9 @@ class DirectionRollout:
 
     def loss(self, advantages: Array) -> torch.Tensor:
         xp, device = namespace(self.inputs[0]), str(self.policy.net.flat[0].device)
-        inputs, slopes = (to_device(xp.concatenate(x, 1), device) for x in (self.inputs, self.slopes))
+        inputs, slopes = (
+            to_device(xp.concatenate(x, 1), device) for x in (self.inputs, self.slopes)
+        )
         weights = to_device(advantages[:: self.policy.hold].ravel(), device)
         loss: torch.Tensor = -(weights * dot(self.policy.net(inputs), slopes)).mean()
         return loss
@@ -137,13 +143,16 @@ class DirectionRollout:
         slope = namespace(inputs).zeros_like(self.outputs)
         if not self.policy.discrete:  # explore with Gaussian noise on the correction itself
             noise = like(self.rng.standard_normal(slope.shape), slope)
-            self.outputs, slope = self.outputs + self.policy.noise * noise, noise / self.policy.noise
+            self.outputs, slope = (
+                self.outputs + self.policy.noise * noise,
+                noise / self.policy.noise,
+            )
         self.slopes.append(slope)
 
     def _add_slope(
         self, moment: Moment, aim: Aim, choice: Choice, chances: Array, actions: Array
     ) -> None:
-        """The logits are linear in the outputs: the slope is the chosen features less their mean."""
+        """The logits are linear in the outputs: the slope is the chosen features less the mean."""
         policy, trial, slope = self.policy, moment.options, self.slopes[-1]
         options = namespace(actions).arange(len(chances), device=actions.device)
         surprise = cast(options[:, None] == actions, chances.dtype) - chances

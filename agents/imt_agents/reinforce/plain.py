@@ -50,7 +50,9 @@ class PlainRollout:
 
     def loss(self, advantages: Array) -> torch.Tensor:
         xp, device = namespace(self.inputs[0]), str(self.policy.net.flat[0].device)
-        inputs, actions = (to_device(xp.concatenate(x, 1), device) for x in (self.inputs, self.actions))
+        inputs, actions = (
+            to_device(xp.concatenate(x, 1), device) for x in (self.inputs, self.actions)
+        )
         outputs = self.policy.net(inputs)
         if self.policy.discrete:
             log_chance = outputs.log_softmax(0).gather(0, actions)[0]

@@ -23,13 +23,17 @@ class Board:
 
     def describe(self, config: dict[str, Any]) -> None:
         flat = {key: config[key] for key in ("agent", "env", "seed", "steps")}
-        flat |= config["settings"] | {f"env.{key}": value for key, value in config["options"].items()}
+        flat |= config["settings"] | {
+            f"env.{key}": value for key, value in config["options"].items()
+        }
         simple = {k: v if isinstance(v, bool | int | float) else str(v) for k, v in flat.items()}
         # Only the session is written. Given an experiment summary, TensorBoard would show the
         # first run's columns for every run; without one it gathers them all.
         _, session, _ = hparams(simple, {})  # type: ignore[no-untyped-call]
         self.writer.file_writer.add_summary(session)
-        charts = {name: ["Multiline", [f"^eval/{name}$", f"^reference/.*_{name}$"]] for name in COMPARED}
+        charts = {
+            name: ["Multiline", [f"^eval/{name}$", f"^reference/.*_{name}$"]] for name in COMPARED
+        }
         self.writer.add_custom_scalars({"teacher against SGD and greedy": charts})
 
     def scalars(self, step: int, values: dict[str, float]) -> None:
@@ -40,7 +44,9 @@ class Board:
         self.scalars(step, {f"eval/{name}": score for name, score in result.summary().items()})
         for teacher, reference in references.items():
             scores, prefix = reference.summary(), f"reference/{teacher.split()[0]}"
-            self.scalars(step, {f"{prefix}_{name}": scores[name] for name in COMPARED if name in scores})
+            self.scalars(
+                step, {f"{prefix}_{name}": scores[name] for name in COMPARED if name in scores}
+            )
         if not np.isnan(result.actions).any():
             self.writer.add_histogram("eval/actions", result.actions, step, bins="sturges")
 

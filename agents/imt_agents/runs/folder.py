@@ -1,10 +1,10 @@
 """A run folder. Whenever a run is killed, what is in the folder is whole.
 
-    config.json        the format version, every setting, the seed and library versions
-    tasks/0.npz        a copy of the task, unless it is a built-in one
-    checkpoints/<n>/   the teacher after n environment steps
-    progress.json      which checkpoint is the last, and which the best
-    result.json, curves.png, events.out.tfevents.*
+config.json        the format version, every setting, the seed and library versions
+tasks/0.npz        a copy of the task, unless it is a built-in one
+checkpoints/<n>/   the teacher after n environment steps
+progress.json      which checkpoint is the last, and which the best
+result.json, curves.png, events.out.tfevents.*
 """
 
 import json
@@ -42,7 +42,7 @@ class RunFolder:
         self.path = Path(path)
 
     def create(self, config: dict[str, Any], course: Course) -> None:
-        """Fill a folder beside this one and rename it, so that a run appears whole or not at all."""
+        """Fill a folder beside this one and rename it, so that a run appears whole or never."""
         taken = TeachingError(
             f"{self.path} already exists, and a run never overwrites. "
             "Pass --resume (resume=True) to continue it, or choose another folder."

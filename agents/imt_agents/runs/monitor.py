@@ -1,4 +1,4 @@
-"""The `report` that a learner calls: it logs, evaluates, and keeps the last and best checkpoints."""
+"""The `report` that a learner calls: it logs, evaluates and saves checkpoints."""
 
 import time
 from collections.abc import Callable
@@ -21,7 +21,7 @@ OnProgress = Callable[[int, int, dict[str, float], Path], None]
 
 
 class Monitor:
-    """Evaluations fall at fixed step counts, so the best checkpoint does not depend on the clock."""
+    """Evaluations fall at fixed step counts, so the clock never decides which is best."""
 
     def __init__(
         self,
@@ -39,7 +39,7 @@ class Monitor:
         self.evaluated_step = self.step
         self.saved_at = self.logged_at = time.monotonic()
         self.scores: dict[str, float] = {}
-        self.references = {name: self._play(*rest) for name, *rest in references(course)}
+        self.references = {r.name: self._play(r.teacher, r.course) for r in references(course)}
 
     def __call__(self, steps: int, **scalars: float) -> None:
         before, self.step = self.step, max(self.offset + int(steps), self.step)
@@ -51,7 +51,9 @@ class Monitor:
             self.logged_step, self.logged_at = self.step, now
         if self._crossed(before, EVALUATIONS):
             self.evaluate(picture=self._crossed(before, PICTURES) and self.step < self.total)
-        elif self.progress and self.step > before and time.monotonic() > self.saved_at + SAVE_SECONDS:
+        elif (
+            self.progress and self.step > before and time.monotonic() > self.saved_at + SAVE_SECONDS
+        ):
             self._save(self.progress._replace(last=self.step))
         if self.on_progress:
             self.on_progress(self.step, self.total, self.scores, self.run.path)

@@ -22,7 +22,9 @@ def save_weights(folder: Path, parts: Mapping[str, Part], steps: int = 0) -> Non
         if isinstance(part, torch.optim.Optimizer):
             slots = state["state"].items()
             state = {f"{i}.{key}": value for i, slot in slots for key, value in slot.items()}
-        tensors |= {f"{name}/{key}": value.cpu().clone().contiguous() for key, value in state.items()}
+        tensors |= {
+            f"{name}/{key}": value.cpu().clone().contiguous() for key, value in state.items()
+        }
     with atomic_write(folder / FILE) as file:
         file.write(safetensors.torch.save(tensors))
 
@@ -33,7 +35,9 @@ def load_weights(folder: Path, parts: Mapping[str, Part]) -> int:
         tensors = safetensors.torch.load((folder / FILE).read_bytes())
         for name, part in parts.items():
             prefix = f"{name}/"
-            own = {key.removeprefix(prefix): t for key, t in tensors.items() if key.startswith(prefix)}
+            own = {
+                key.removeprefix(prefix): t for key, t in tensors.items() if key.startswith(prefix)
+            }
             if isinstance(part, torch.nn.Module):
                 part.load_state_dict(own)
                 continue

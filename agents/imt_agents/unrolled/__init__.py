@@ -68,7 +68,9 @@ class Unrolled(GradientLearner):
         self.settings = settings = configure(self.settings_class, chosen)
         if settings.auxiliary:
             spec.require("The auxiliary loss", "target")
-        self.features = tuple(settings.reads or lesson.features) if settings.policy == "plain" else ()
+        self.features = (
+            tuple(settings.reads or lesson.features) if settings.policy == "plain" else ()
+        )
         lesson = lesson.vary(features=self.features, device=lesson.device or "cpu")
         self.lesson = coarse(lesson, steps=100, largest_step=0.6) if settings.coarse else lesson
         usual = 100 if "bounded" in lesson.provides else 50

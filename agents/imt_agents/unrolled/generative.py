@@ -13,7 +13,14 @@ from imt_agents.networks import Perceptron
 from imt_agents.protocol import Report
 from imt_agents.samples import sample_sheet, taught_examples
 from imt_agents.simulation import own_aim
-from imt_agents.unrolled.policies import OVERSHOOT, GuidedPolicy, described, described_size, detached, squash
+from imt_agents.unrolled.policies import (
+    OVERSHOOT,
+    GuidedPolicy,
+    described,
+    described_size,
+    detached,
+    squash,
+)
 from imt_gym import Batch, Spec
 from imt_gym.arrays import Array, namespace
 from imt_gym.capabilities import Synthesis
@@ -66,6 +73,7 @@ class Gan(Generative):
         super().__init__(spec, **chosen)
         width = self.lesson.x.shape[1] + self.lesson.loss.outputs
         self.critic = Perceptron([width, 128, 128, 1], spec.seed + 1, relu=True, silent=False)
+        self.critic.to(self.lesson.device)
         self.critic_optimizer = torch.optim.Adam(self.critic.parameters(), 2e-3, betas=(0.5, 0.999))
         self.parts |= {"critic": self.critic, "critic_optimizer": self.critic_optimizer}
 
@@ -74,13 +82,16 @@ class Gan(Generative):
 
     def penalty(self, taught: list[tuple[Moment, Batch]]) -> tuple[Array, dict[str, float]]:
         rng = self.rng()
-        x, y = (torch.cat([batch[part] for _, batch in taught], 2) for part in (0, 1))
+        x = torch.cat([batch.x for _, batch in taught], 2)
+        y = torch.cat([batch.y for _, batch in taught], 2)
         made = torch.cat((as_action(self.lesson, x), y))[:, 0]
         for _ in range(3):
             some = made.detach()[:, rng.integers(made.shape[1], size=REAL_BATCH)]
-            judging = softplus(-self.critic(torch.cat(self.real(rng)))) + softplus(self.critic(some))
+            judging = softplus(-self.critic(torch.cat(self.real(rng)))) + softplus(
+                self.critic(some)
+            )
             self.critic_optimizer.zero_grad()
-            judging.mean().backward()
+            torch.autograd.backward(judging.mean())
             self.critic_optimizer.step()
         fooling = softplus(-self.critic(made)).mean()
         auxiliary, scalars = super().penalty(taught)
@@ -131,7 +142,7 @@ class Vae(Generative):
         super().learn(make_env, steps, report)
 
     def penalty(self, taught: list[tuple[Moment, Batch]]) -> tuple[Array, dict[str, float]]:
-        """The KL divergence from the prior of a unit Gaussian at the code, for each latent entry."""
+        """The KL divergence from the prior of a unit Gaussian at the code, per entry."""
         divergence = 0.5 * torch.stack(self.policy.codes).square().mean()
         self.policy.codes.clear()
         auxiliary, scalars = super().penalty(taught)

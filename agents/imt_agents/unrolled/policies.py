@@ -9,7 +9,7 @@ from imt_agents.simulation import own_aim, shifted, situation, situation_size
 from imt_gym import Batch
 from imt_gym.arrays import Array, cast, dot, namespace, norm
 from imt_gym.capabilities import Dial, Synthesis
-from imt_gym.classroom import Aim, Moment, State
+from imt_gym.classroom import Aim, Moment
 from imt_gym.lesson import Lesson
 from imt_gym.observations import observe
 
@@ -24,12 +24,9 @@ def squash(values: Array) -> Array:
 
 def detached(moment: Moment) -> Moment:
     """Gradients that pass through the teacher's own input explode, so it is shown constants."""
-    weights, step, task, slots, pending = moment.state
-    if not getattr(weights, "requires_grad", False):
+    if not getattr(moment.state.weights, "requires_grad", False):
         return moment
-    pending = None if pending is None else pending.detach()
-    state = State(weights.detach(), step, task, tuple(slot.detach() for slot in slots), pending)
-    twin = Moment(moment.lesson, state, moment.rows)
+    twin = Moment(moment.lesson, moment.state.map(torch.Tensor.detach), moment.rows)
     twin.x, twin.y = moment.x, moment.y
     return twin
 
@@ -38,12 +35,18 @@ def described(moment: Moment, aim: Aim) -> Array:
     """The student's situation, then the first example drawn and how wrong the student is on it."""
     x, y = moment.x[:, 0], moment.y[:, 0]
     error = (moment.prediction[:, 0] - y) / moment.lesson.label_scale
-    parts = [situation(moment, aim), x / moment.lesson.gradient_scale, 2 * y - 1, error, norm(error)[None]]
+    parts = [
+        situation(moment, aim),
+        x / moment.lesson.gradient_scale,
+        2 * y - 1,
+        error,
+        norm(error)[None],
+    ]
     return namespace(x).concatenate(parts)
 
 
 def described_size(lesson: Lesson) -> int:
-    return situation_size(lesson) + lesson.x.shape[1] + 2 * lesson.loss.outputs + 1
+    return situation_size(lesson) + int(lesson.x.shape[1]) + 2 * lesson.loss.outputs + 1
 
 
 class PlainPolicy(torch.nn.Module):
@@ -72,7 +75,7 @@ class GuidedPolicy(torch.nn.Module):
     def __init__(self, lesson: Lesson, hidden: int, seed: int, pull: float = 1.0) -> None:
         super().__init__()
         self.pull = pull
-        self.shifts = lesson.student.size if "linear" in lesson.provides else 0
+        self.shifts = lesson.student.size if lesson.linear else 0
         self.size = (lesson.capability.space().shape or ())[0]
         sizes = [described_size(lesson), hidden, hidden, self.shifts + self.size + 4]
         self.net = Perceptron(sizes, seed, relu=True)
@@ -110,7 +113,11 @@ class GuidedPolicy(torch.nn.Module):
     def _input_guide(self, moment: Moment, heading: Array, gains: Array) -> Array:
         """The best input lies near the plane of δ and w (see `greedy.inputs`). This spans it."""
         lesson = moment.lesson
-        error = moment.prediction - moment.y if not lesson.loss.classes else lesson.neutral_label - moment.y
+        error = (
+            moment.prediction - moment.y
+            if not lesson.loss.classes
+            else lesson.neutral_label - moment.y
+        )
 
         def towards(flat: Array) -> Array:
             matrix = flat[: len(error) * len(moment.x)].reshape(len(error), len(moment.x), 1, -1)

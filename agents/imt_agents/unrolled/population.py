@@ -1,8 +1,10 @@
 """Students of all ages, who live on from one truncated unroll to the next."""
 
-import numpy as np
+from functools import partial
+
 import torch
 
+from imt_gym.arrays import Array
 from imt_gym.classroom import State
 from imt_gym.episodes import Episodes
 from imt_gym.lesson import Lesson
@@ -15,27 +17,21 @@ class Population(torch.nn.Module):
         super().__init__()
         self.newcomers = Episodes(lesson.tasks, lesson, students)
         self.newcomers.reset(0)
-        for index, part in enumerate(_flat(self.newcomers.moment.state)):
-            self.register_buffer(str(index), part.clone())
+        self.state = self.newcomers.moment.state.map(self._buffer)
 
-    def renewed(self, seeds: np.ndarray, update: int, unroll: int, lifetime: int) -> State:
+    def renewed(self, seeds: Array, update: int, unroll: int, lifetime: int) -> State:
         """The students, with newcomers for those who lack `unroll` more steps of `lifetime`."""
         self.newcomers.reset(seeds)
-        fresh, old = self.newcomers.moment.state, list(self.buffers())
-        cohorts = lifetime // unroll
+        age = self.state.step
         # At first one cohort is replaced at each update, which spreads the ages out.
-        cohort = torch.arange(len(seeds), device=old[1].device) % cohorts
-        replaced = (old[1] + unroll > lifetime) | (cohort == update) | (update == 0)
-        weights, step, task, *rest = (
-            new.where(replaced, kept) for new, kept in zip(_flat(fresh), old, strict=True)
-        )
-        pending = None if fresh.pending is None else rest.pop()
-        return State(weights, step, task, tuple(rest), pending)
+        cohort = torch.arange(len(seeds), device=age.device) % (lifetime // unroll)
+        replaced = (age + unroll > lifetime) | (cohort == update) | (update == 0)
+        return self.newcomers.moment.state.map(partial(torch.where, replaced), self.state)
 
     def keep(self, state: State) -> None:
-        for buffer, part in zip(self.buffers(), _flat(state), strict=True):
-            buffer.copy_(part.detach())
+        self.state.map(lambda buffer, part: buffer.copy_(part.detach()), state)
 
-
-def _flat(state: State) -> list[torch.Tensor]:
-    return [*state[:3], *state.slots, *([] if state.pending is None else [state.pending])]
+    def _buffer(self, part: torch.Tensor) -> torch.Tensor:
+        buffer = part.clone()
+        self.register_buffer(str(len(list(self.buffers()))), buffer)
+        return buffer

@@ -1,4 +1,4 @@
-"""The benchmark: fixed budgets, frozen test episodes, and scores from SGD (0) to a reference (1)."""
+"""The benchmark: fixed budgets, frozen test episodes, scores from SGD (0) to a reference (1)."""
 
 import os
 from collections.abc import Sequence
@@ -34,7 +34,9 @@ def benchmark(
     check_count("seeds", seeds, 1, 1000)
     for name in problems:
         check_choice("problem", name, suite.SUITE)
-    names = problems or [name for name, problem in suite.SUITE.items() if problem.quick or not quick]
+    names = problems or [
+        name for name, problem in suite.SUITE.items() if problem.quick or not quick
+    ]
 
     planned: list[tuple[str, str, Job]] = []
     refused: dict[str, dict[str, str]] = {}
@@ -42,7 +44,11 @@ def benchmark(
         problem = suite.SUITE[name]
         course = Course(problem.env_id, problem.options)
         planned.append((name, "sgd", _job("sgd", problem, 0)))
-        told = {"knowledge": "omniscient", "init": course.config.init, "reward": course.config.reward}
+        told = {
+            "knowledge": "omniscient",
+            "init": course.config.init,
+            "reward": course.config.reward,
+        }
         planned += [(name, "reference", _job(agent, problem, 0, told)) for agent in REFERENCES]
         for agent in dict.fromkeys(agents):
             learns = hasattr(teacher_class(agent), "learn")
@@ -51,10 +57,15 @@ def benchmark(
             except TeachingError as error:
                 refused.setdefault(agent, {})[name] = str(error)
                 continue
-            planned += [(name, agent, _job(agent, problem, seed)) for seed in range(seeds if learns else 1)]
+            if agent != "sgd":  # it is there already
+                runs = range(seeds if learns else 1)
+                planned += [(name, agent, _job(agent, problem, seed)) for seed in runs]
 
     outcomes = run_jobs([job for *_, job in planned], Path(out), workers, ray, on_job)
-    entries = [Entry(name, role, job.seed, outcome) for (name, role, job), outcome in zip(planned, outcomes, strict=True)]
+    entries = [
+        Entry(name, role, job.seed, outcome)
+        for (name, role, job), outcome in zip(planned, outcomes, strict=True)
+    ]
     return write_report(Path(out), entries, list(dict.fromkeys(agents)), refused)
 
 

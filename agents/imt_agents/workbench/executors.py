@@ -99,7 +99,9 @@ def _on_ray(jobs: list[Job], address: str) -> Finished:
     try:
         import ray
     except ImportError:
-        raise TeachingError("--ray needs Ray, here and on each node. Run: pip install ray") from None
+        raise TeachingError(
+            "--ray needs Ray, here and on each node. Run: pip install ray"
+        ) from None
     try:
         ray.init(address, log_to_driver=False, logging_level="error")
     except (ConnectionError, ValueError) as error:

@@ -49,7 +49,9 @@ class Job:
     @lazy
     def name(self) -> str:
         """Readable, and different whenever anything that decides the result is."""
-        described = {key: value for key, value in vars(self).items() if key not in ("task", "source")}
+        described = {
+            key: value for key, value in vars(self).items() if key not in ("task", "source")
+        }
         digest = hashlib.sha256(json.dumps(described, sort_keys=True, default=str).encode())
         digest.update(self.source or b"")
         for value in task_arrays(self.task).values() if self.task else ():
@@ -94,13 +96,17 @@ def _train_and_score(job: Job, scratch: Path) -> Path:
     folder, settings = scratch / "run", job.settings
     options = job.options | ({"task": job.task} if job.task else {})
     if hasattr(teacher_class(teacher), "learn"):
-        teacher = train(teacher, job.env, folder, job.seed, options, steps=job.steps, episodes=0, **settings)
+        teacher = train(
+            teacher, job.env, folder, job.seed, options, steps=job.steps, episodes=0, **settings
+        )
         settings = {}
 
     # Every seed is scored on the same episodes, so that all comparisons are paired.
     seed_everything(job.seed)
-    _, teacher, course = enter(teacher, job.env, options | job.test_options, job.seed, settings=settings)
-    course = course.vary(reward=course.lesson.reward.objective, seed=0)
+    _, teacher, course = enter(
+        teacher, job.env, options | job.test_options, job.seed, settings=settings
+    )
+    course = course.vary(0, reward=course.lesson.reward.objective)
     result = play(teacher, course, job.episodes or default_episodes(course), job.purpose)
     folder.mkdir(exist_ok=True)
     np.savez(folder / SCORES, **vars(result))

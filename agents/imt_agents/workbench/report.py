@@ -35,10 +35,12 @@ class Scale(NamedTuple):
 
     def scores(self, result: Result) -> Array:
         """Each episode's gain over SGD on that same episode, as a share of the reference's mean."""
-        return (result.returns - self.sgd.returns) / (self.reference.returns - self.sgd.returns).mean()
+        return (result.returns - self.sgd.returns) / (
+            self.reference.returns - self.sgd.returns
+        ).mean()
 
     def steps_to_threshold(self, result: Result) -> Array:
-        """When each episode first does as well as SGD does at its end; infinity if it never does."""
+        """When each episode first does as well as SGD does at its end; infinity if never."""
         values = getattr(result, self.curve)
         steps = np.arange(values.shape[1]) if self.curve == "sq_dist" else result.curve_steps
         reached = values <= getattr(self.sgd, self.curve)[:, -1:]
@@ -124,21 +126,33 @@ def result_tables(summary: dict[str, Any]) -> dict[str, list[list[str]]]:
     def by_problem(cell: Any) -> list[list[str]]:
         def text(problem: str, agent: str) -> str:
             found = summary["problems"][problem].get(agent)
-            return cell(found) if found else "failed" * (problem in summary["failed"].get(agent, {}))
+            return (
+                cell(found) if found else "failed" * (problem in summary["failed"].get(agent, {}))
+            )
 
-        return [["problem", *short]] + [[p, *(text(p, a) for a in agents)] for p in summary["problems"]]
+        return [["problem", *short]] + [
+            [p, *(text(p, a) for a in agents)] for p in summary["problems"]
+        ]
 
     def steps(found: dict[str, Any]) -> str:
-        median = "never" if found["steps_to_threshold"] is None else f"{found['steps_to_threshold']:.0f}"
+        median = (
+            "never" if found["steps_to_threshold"] is None else f"{found['steps_to_threshold']:.0f}"
+        )
         return f"{median} ({found['never_reached']:.0%})"
 
     groups, form = summary["groups"], "{iqm:.2f} [{low:.2f}, {high:.2f}]"
     overall = [
-        [name, *(form.format(**group[agent]) if agent in group else "" for group in groups.values())]
+        [
+            name,
+            *(form.format(**group[agent]) if agent in group else "" for group in groups.values()),
+        ]
         for agent, name in zip(agents, short, strict=True)
     ]
     return {
-        "Interquartile mean [95% interval]; SGD is 0 and the reference 1": [["agent", *groups], *overall],
+        "Interquartile mean [95% interval]; SGD is 0 and the reference 1": [
+            ["agent", *groups],
+            *overall,
+        ],
         "Mean score on each problem": by_problem(lambda found: f"{found['score']:.2f}"),
         "Median updates to SGD's final level (episodes that never reach it)": by_problem(steps),
     }
@@ -146,7 +160,9 @@ def result_tables(summary: dict[str, Any]) -> dict[str, list[list[str]]]:
 
 def _short_names(agents: list[str]) -> list[str]:
     names = [agent.rpartition(":")[2] for agent in agents]
-    return [name if names.count(name) == 1 else agent for name, agent in zip(names, agents, strict=True)]
+    return [
+        name if names.count(name) == 1 else agent for name, agent in zip(names, agents, strict=True)
+    ]
 
 
 def _episode_rows(entries: list[Entry], scales: dict[str, Scale]) -> list[dict[str, Any]]:
@@ -171,12 +187,16 @@ def _episode_rows(entries: list[Entry], scales: dict[str, Scale]) -> list[dict[s
 
 def _scores_figure(summary: dict[str, Any]) -> Figure:
     agents, groups = summary["agents"], summary["groups"]
-    figure = Figure(figsize=(1.2 + 2.6 * len(groups), 1.2 + 0.35 * len(agents)), layout="constrained")
+    figure = Figure(
+        figsize=(1.2 + 2.6 * len(groups), 1.2 + 0.35 * len(agents)), layout="constrained"
+    )
     panels = figure.subplots(1, len(groups), sharey=True, squeeze=False)[0]
     for axes, (group, found) in zip(panels, groups.items(), strict=True):
         for place, agent in enumerate(agents):
             if agent in found:
-                axes.plot([found[agent]["low"], found[agent]["high"]], [place] * 2, f"C{place}", lw=3)
+                axes.plot(
+                    [found[agent]["low"], found[agent]["high"]], [place] * 2, f"C{place}", lw=3
+                )
                 axes.plot(found[agent]["iqm"], place, "o", color=f"C{place}")
         for level in (0, 1):
             axes.axvline(level, color="0.6", ls=":")
@@ -191,7 +211,8 @@ def _curves_figure(
     columns = min(len(scales), 3)
     rows = -(-len(scales) // columns)
     figure = Figure(figsize=(4 * columns, 2.8 * rows + 0.6), layout="constrained")
-    names, keys = dict(zip(agents, _short_names(agents), strict=True)), {}
+    names = dict(zip(agents, _short_names(agents), strict=True))
+    keys: dict[str, Any] = {}
     colours = {names[agent]: f"C{place}" for place, agent in enumerate(agents)} | {"reference": "k"}
     for place, (problem, scale) in enumerate(scales.items()):
         results = {names[a]: Result.join(runs[problem, a]) for a in agents if (problem, a) in runs}

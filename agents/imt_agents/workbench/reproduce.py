@@ -61,10 +61,10 @@ class Experiments:
         students, plane = course.episodes(2000), Plane(task)
         students.reset(0)
         students.step(Greedy(course.spec).act(None, students.view()))
-        x, y, _ = (part[:, 0] for part in students.last_batch())
+        x, y = (part[:, 0] for part in students.last_batch()[:2])
         figure = Figure(figsize=(6.4, 4.2), dpi=110, layout="constrained")
         axes, size = figure.subplots(), np.abs(y).max()
-        dots = axes.scatter(*x.T, c=y, cmap="coolwarm", vmin=-size, vmax=size, s=14)
+        dots = axes.scatter(x[:, 0], x[:, 1], c=y, cmap="coolwarm", vmin=-size, vmax=size, s=14)
         lines = {"student": (task.w0, "-"), "target": (task.w_star, "--")}
         for name, (w, style) in (lines | {"equal logits": (task.w0 - task.w_star, ":")}).items():
             logits = plane.outputs(task, w, *plane.grid)[0]
@@ -113,7 +113,9 @@ FIGURES: dict[str, Callable[[Experiments], Figure]] = {
     "2.6": Experiments.label_map,
     "least-squares": Experiments.least_squares,
     "3.1": Experiments.parameterised,
-    "3.2": lambda e: e.plot("Figure 3.2: the starts seen in training; all scored from w0", e.learned),
+    "3.2": lambda e: e.plot(
+        "Figure 3.2: the starts seen in training; all scored from w0", e.learned
+    ),
 }
 
 
@@ -123,7 +125,7 @@ def reproduce(
     task: Any = "Moons",
     on_figure: Callable[[Path], None] | None = None,
 ) -> dict[str, dict[str, dict[str, float]]]:
-    """Write the figures (by default all) and scores.json to `out`. `task` replaces the half-moon."""
+    """Write the figures (by default all) and scores.json to `out`. `task` replaces Moons."""
     for name in figures:
         check_choice("figure", name, FIGURES)
     experiments = Experiments(task)

@@ -12,8 +12,9 @@ from imt_agents.workbench.executors import OnJob, run_jobs
 from imt_agents.workbench.jobs import Job
 from imt_agents.workbench.tables import write_csv
 from imt_gym import Task, TeachingError
-from imt_gym.datasets import TASKS, load_tasks
-from imt_gym.errors import check_choice
+from imt_gym.datasets import load_tasks
+from imt_gym.datasets.builtin import TASKS
+from imt_gym.errors import check_choice, check_count
 from imt_gym.registry import options_of
 
 KEYS = ("agents", "envs", "seeds", "steps", "episodes", "task", "target", "options", "settings")
@@ -46,14 +47,20 @@ def read_sweep(file: Path) -> list[Job]:
         raise TeachingError(f"{file} is not valid TOML in UTF-8: {error}") from error
     for key in plan:
         check_choice(f"key in {file}:", key, KEYS)
-    agents, envs, seeds = (_listed(plan.get(key, default)) for key, default in zip(KEYS, ([], [], 0), strict=False))
+    agents, envs, seeds = (
+        _listed(plan.get(key, default)) for key, default in zip(KEYS, ([], [], 0), strict=False)
+    )
     if not (agents and envs and seeds) or not all(isinstance(name, str) for name in agents + envs):
-        raise TeachingError(f'{file} needs agents = ["reinforce"] and envs = ["IMT/Label-Moons-v0"].')
+        raise TeachingError(
+            f'{file} needs agents = ["reinforce"] and envs = ["IMT/Label-Moons-v0"].'
+        )
     settings = _table(plan, "settings")
     for name in settings:
         check_choice(f"agent in the [settings] of {file}:", name, agents)
     for env in envs:
         options_of(env)
+    for seed in seeds:
+        check_count("seed", seed, 0, 2**32 - 1)
 
     task, options = None, _grid(_table(plan, "options"))
     if plan.get("task") in tuple(TASKS):
@@ -70,7 +77,17 @@ def read_sweep(file: Path) -> list[Job]:
         axes = envs, options, _grid(_table(settings, agent)), seeds
         _check_count(len(jobs) + math.prod(map(len, axes)))
         jobs += [
-            Job(agent, env, seed, chosen, own, plan.get("steps"), plan.get("episodes"), task=task, source=source)
+            Job(
+                agent,
+                env,
+                seed,
+                chosen,
+                own,
+                plan.get("steps"),
+                plan.get("episodes"),
+                task=task,
+                source=source,
+            )
             for env, chosen, own, seed in itertools.product(*axes)
         ]
     return jobs
@@ -83,7 +100,9 @@ def _listed(value: Any) -> list[Any]:
 def _table(parent: dict[str, Any], key: str) -> dict[str, Any]:
     table = parent.get(key, {})
     if not isinstance(table, dict):
-        raise TeachingError(f"In a sweep file, {key!r} must be a table, as in [settings.reinforce].")
+        raise TeachingError(
+            f"In a sweep file, {key!r} must be a table, as in [settings.reinforce]."
+        )
     return table
 
 

@@ -22,10 +22,9 @@ def write_csv(path: Path, rows: list[dict[str, Any]]) -> None:
     def cell(value: Any) -> Any:  # a spreadsheet would run such text as a formula
         return f"'{value}" if isinstance(value, str) and re.match(r"[=+\-@\t\r]", value) else value
 
-    text = io.StringIO()
-    writer = csv.DictWriter(text, list(dict.fromkeys(key for row in rows for key in row)))
-    writer.writeheader()
-    writer.writerows({key: cell(value) for key, value in row.items()} for row in rows)
+    text, names = io.StringIO(), list(dict.fromkeys(key for row in rows for key in row))
+    table = [names, *([row.get(name, "") for name in names] for row in rows)]
+    csv.writer(text).writerows(map(cell, row) for row in table)
     write_text(path, text.getvalue())
 
 
@@ -33,7 +32,9 @@ def markdown(rows: list[list[str]]) -> str:
     """The first row is the header."""
 
     def cell(text: str) -> str:
-        return re.sub(r"[\\`*|<&]|\](?=[(\[])|(?<![^\W_])_|_(?![^\W_])", r"\\\g<0>", " ".join(text.split()))
+        return re.sub(
+            r"[\\`*|<&]|\](?=[(\[])|(?<![^\W_])_|_(?![^\W_])", r"\\\g<0>", " ".join(text.split())
+        )
 
     lines = [f"| {' | '.join(map(cell, row))} |" for row in rows]
     return "\n".join([lines[0], "|---" * len(rows[0]) + "|", *lines[1:]]) + "\n"
@@ -41,6 +42,10 @@ def markdown(rows: list[list[str]]) -> str:
 
 def latex(rows: list[list[str]]) -> str:
     """A tabular for the booktabs package."""
-    head, *body = (" & ".join(c.translate(str.maketrans(LATEX)) for c in row) + r" \\" for row in rows)
+    head, *body = (
+        " & ".join(c.translate(str.maketrans(LATEX)) for c in row) + r" \\" for row in rows
+    )
     begin = rf"\begin{{tabular}}{{l{'r' * (len(rows[0]) - 1)}}}"
-    return "\n".join([begin, r"\toprule", head, r"\midrule", *body, r"\bottomrule", r"\end{tabular}", ""])
+    return "\n".join(
+        [begin, r"\toprule", head, r"\midrule", *body, r"\bottomrule", r"\end{tabular}", ""]
+    )
