@@ -101,7 +101,7 @@ class Renderer:
         axes.clear()
         across, up = plane.grid
         heights = plane.points[:, 1] if task.classes else plane.y
-        palette = "tab10" if len(task.classes) > 2 else "coolwarm"
+        palette = {0: "winter", 2: "coolwarm"}.get(len(task.classes), "tab10")
         axes.scatter(plane.points[:, 0], heights, c=plane.y, cmap=palette, s=7, alpha=0.5, lw=0)
         for w, colour, style in ((task.w_star, TARGET, "--"), (weights, STUDENT, "-")):
             if not task.classes:

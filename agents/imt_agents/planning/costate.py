@@ -94,7 +94,7 @@ class Problem:
     def simulate(
         self, start: State, plan: Plan, seeds: Array, record: list[Visit] | None = None
     ) -> tuple[Array, Moment]:
-        """Each plan's mean cost over the streams `seeds`. Plans cycle through the students."""
+        """Each plan's cost on each of the streams `seeds`. Plans cycle through the students."""
         count, repeats = len(plan.whitening), len(seeds)
         owners = np.arange(count).repeat(repeats)
         state = start.map(lambda part: part[..., owners % len(start.step)])
@@ -112,7 +112,7 @@ class Problem:
                 record.append(Visit(Moment(self.lesson, moment.state, moment.rows), heading, trial))
             if not self.final or step == self.steps:
                 total = total + cost(simulation.moment)
-        return np.reshape(total, (count, repeats)).mean(1), simulation.moment
+        return np.reshape(total, (count, repeats)), simulation.moment
 
 
 def improve(problem: Problem, start: State, seeds: Array, repeats: int, rounds: int) -> list[Plan]:

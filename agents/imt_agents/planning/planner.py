@@ -99,7 +99,11 @@ class Planner(Scripted):
         every = joined([greedy, *plans, plans[-1]._replace(shifts=greedy.shifts)])
         repeats = 1 if "whole_pool" in self.problem.lesson.provides else 3 * self.rollouts
         costs, _ = self.problem.simulate(start, every, self.seeds[-repeats:])
-        return every.take(costs.reshape(-1, students).argmin(0) * students + np.arange(students))
+        gaps = costs.reshape(-1, students, repeats)
+        gaps = gaps - gaps[0]
+        # Judged cautiously, so that luck does not put a plan ahead of greedy.
+        best = (gaps.mean(2) + 2 * gaps.std(2) / max(repeats - 1, 1) ** 0.5).argmin(0)
+        return every.take(best * students + np.arange(students))
 
 
 class Lookahead(Planner):

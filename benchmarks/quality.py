@@ -1,0 +1,347 @@
+"""How well each teacher teaches. docs/results.md holds this script's output.
+
+    python benchmarks/quality.py [--task HALF_MOON.npz] [SECTION ...]
+
+Every score is on 200 unseen episodes with default settings, unless a title says otherwise.
+"""
+
+import argparse
+import tempfile
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+from common import THESIS_STATE, show, timed
+
+from imt_agents import Result, distil, evaluate, train
+from imt_agents.comparison import interval
+from imt_agents.distillation import score_set
+from imt_agents.samples import distance_to_data, taught_examples
+from imt_gym.registry import PAIRS
+
+DISCRETE = ("Label", "Smoothing", "Distill", "Mixup", "Select")
+FREE, POOL = {"constraint": "none"}, {"candidates": "all"}
+
+
+def score(
+    agent: str, capability: str, task: str, episodes: int | None = None, **options: Any
+) -> Result:
+    options["task"] = task
+    return evaluate(agent, f"IMT/{capability}-v0", episodes, env_kwargs=options, curve_points=100)
+
+
+def learn(
+    agent: str, capability: str, task: str, seed: int = 0, **options: Any
+) -> tuple[float, Any]:
+    """The seconds that `train` took, checkpoints and logging included, and its teacher."""
+    with tempfile.TemporaryDirectory() as out:
+        options["task"] = task
+        return timed(lambda: train(agent, f"IMT/{capability}-v0", out, seed, options, episodes=0))
+
+
+def pair(result: Result) -> str:
+    return f"{result.final_sq_dist:.3g} / {result.mean_dist:.3f}"
+
+
+def spread(values: list[float], form: str = ".3f") -> str:
+    low, high = format(min(values), form), format(max(values), form)
+    return low if low == high else f"{low} to {high}"
+
+
+def gap(ours: Any, theirs: Any, form: str = "+.3f") -> str:
+    """The mean paired difference, with its 95% interval."""
+    low, high = interval(ours - theirs)
+    return f"{np.mean(ours - theirs):{form}} [{low:{form}}, {high:{form}}]"
+
+
+def scripted(task: str) -> None:
+    rows = [["environment", "greedy", "planner", "planner, reward='final'", "seconds to plan"]]
+    cases: list[tuple[str, dict[str, Any]]] = [*((name, {}) for name in DISCRETE), ("Select", POOL)]
+    cases += [(f"{name}Synthesis", o) for name in ("Label", "Input", "Joint") for o in ({}, FREE)]
+    for capability, options in cases:
+        count = 40 if capability in ("InputSynthesis", "JointSynthesis") and not options else 200
+        seconds, _ = timed(lambda: score("planner", capability, task, 1, **options))  # noqa: B023
+        found = [
+            score(agent, capability, task, count, **options) for agent in ("greedy", "planner")
+        ]
+        final = score("planner", capability, task, count, reward="final", **options)
+        name = ", ".join([capability, *map(str, options.values())])
+        rows.append([name, *map(pair, found), f"{final.final_sq_dist:.3g}", f"{seconds:.1f}"])
+    show(f"Greedy and planner; SGD scores {pair(score('sgd', 'Label', task))}", rows)
+
+
+def learners(task: str) -> None:
+    rows = [["agent", "environment", "mean_dist", "greedy's", "seconds"]]
+    thesis, continuous = {"features": THESIS_STATE}, {"continuous": True}
+    cases: list[tuple[str, str, dict[str, Any]]] = [("reinforce", name, {}) for name in DISCRETE]
+    cases += [("reinforce", "Label", thesis), ("reinforce", "Mixup", thesis), ("ppo", "Label", {})]
+    cases += [("ppo", "Mixup", thesis), ("a2c", "Mixup", {}), ("dqn", "Mixup", {})]
+    cases += [("sac", "Mixup", continuous), ("td3", "Mixup", continuous)]
+    for agent, capability, options in cases:
+        runs = [learn(agent, capability, task, seed, **options) for seed in range(3)]
+        name = capability + {"features": ", thesis's state", "continuous": ", continuous"}.get(
+            next(iter(options), ""), ""
+        )
+        scores = spread([evaluate(teacher).mean_dist for _, teacher in runs])
+        greedy = score("greedy", capability, task, **options).mean_dist
+        rows.append([agent, name, scores, f"{greedy:.3f}", f"{max(s for s, _ in runs):.0f}"])
+    show("Learned teachers, over training seeds 0 to 2", rows)
+
+
+def variants(task: str) -> None:
+    rows = [["agent", "environment", "score", "greedy's", "seconds"]]
+    cases: list[tuple[str, str, dict[str, Any]]] = [
+        *(
+            (a, f"{name}Synthesis", {})
+            for name in ("Label", "Input", "Joint")
+            for a in ("reinforce", "unrolled", "ppo", "sac")
+        ),
+        *(("reinforce", "Label", {"optimizer": name}) for name in ("momentum", "adam")),
+        *(("unrolled", "LabelSynthesis", {"optimizer": name}) for name in ("momentum", "adam")),
+        ("reinforce", "Select", {"skip": (0.1, 0.7)}),
+    ]
+    for agent, capability, options in cases:
+        seconds, teacher = learn(agent, capability, task, **options)
+        ours, greedy = (
+            evaluate(teacher, episodes=40),
+            score("greedy", capability, task, 40, **options),
+        )
+        name = ", ".join([capability, *(f"{key}={value}" for key, value in options.items())])
+        rows.append([agent, name, pair(ours), pair(greedy), f"{seconds:.0f}"])
+    show("Continuous actions and other students; 40 episodes", rows)
+
+
+def any_start(task: str) -> None:
+    rows = [
+        [
+            "teacher",
+            "final_sq_dist from w0",
+            "mean_dist from w0",
+            "less greedy's, from random starts",
+            "seconds",
+        ]
+    ]
+    for agent, capability, options in (
+        ("reinforce", "Label", {}),
+        ("unrolled", "InputSynthesis", {}),
+        ("unrolled", "InputSynthesis", FREE),
+    ):
+        runs = [learn(agent, capability, task, seed, init="random", **options) for seed in range(5)]
+        fixed = [evaluate(teacher, env_kwargs={"init": "fixed"}) for _, teacher in runs]
+        worst = max((evaluate(teacher) for _, teacher in runs), key=lambda result: result.mean_dist)
+        greedy = score("greedy", capability, task, init="random", **options)
+        cells = (
+            spread([r.final_sq_dist for r in fixed], ".3g"),
+            spread([r.mean_dist for r in fixed]),
+        )
+        name = ", ".join([f"{agent} on {capability}", *options.values()])
+        rows.append(
+            [
+                name,
+                *cells,
+                gap(worst.mean_dists, greedy.mean_dists),
+                f"{max(s for s, _ in runs):.0f}",
+            ]
+        )
+    show("Trained on random starts only, over seeds 0 to 4; the interval is the worst seed's", rows)
+
+
+def built_in(task: str) -> None:
+    rows = [["task", *DISCRETE]]
+    for name in ("Moons", "MoonsShort", "Mnist35", "Diabetes", "Digits", "MoonsFamily"):
+        capabilities, options = PAIRS[name]
+        tested, cells = "MoonsFamilyTest" if name == "MoonsFamily" else name, []
+        for capability in DISCRETE:
+            if capability not in capabilities:
+                cells.append("")
+                continue
+            ours = evaluate(
+                learn("reinforce", capability, name, **options)[1], env_kwargs={"task": tested}
+            )
+            greedy, planner = (
+                score(a, capability, tested, n, **options)
+                for a, n in (("greedy", 200), ("planner", 16 if options else 200))
+            )
+            percent = 100 / greedy.mean_dist
+            planned = (
+                np.mean(planner.mean_dists - greedy.mean_dists[: len(planner.returns)]) * percent
+            )
+            cells.append(
+                f"{gap(ours.mean_dists * percent, greedy.mean_dists * percent, '+.1f')}; {planned:+.1f}"
+            )
+        rows.append([tested, *cells])
+    show("mean_dist against greedy's, in percent: reinforce [95% interval]; planner", rows)
+
+
+def generative(task: str) -> None:
+    rows = [["task", "teacher", "score", "mean_dist less SGD's", "distance to the data", "seconds"]]
+    for name, source in (("half-moon", task), ("Mnist35Pixels", "Mnist35Pixels")):
+        sgd = score("sgd", "InputSynthesis", source, 40)
+        for agent in ("gan", "vae", "unrolled"):
+            seconds, teacher = learn(agent, "InputSynthesis", source)
+            result, lesson = evaluate(teacher, episodes=40), teacher.spec.lesson
+            realism = distance_to_data(lesson.task, taught_examples(teacher, lesson)[0])
+            cells = pair(result), gap(result.mean_dists, sgd.mean_dists), f"{realism:.3g}"
+            rows.append([name, agent, *cells, f"{seconds:.0f}"])
+    show("Generative teachers; 40 episodes", rows)
+
+
+def hidden_student(task: str) -> None:
+    rows = [["task", "teacher", "share of the gap closed", "queries per episode"]]
+    for name, source, seen in (
+        ("half-moon", task, "same"),
+        ("Mnist35, rotated", "Mnist35", "rotated"),
+    ):
+        sgd, greedy = (score(a, "Select", source, init="random", **POOL) for a in ("sgd", "greedy"))  # type: ignore[arg-type]
+        for agent, answers in (
+            ("surrogate", "real"),
+            ("imitation", "real"),
+            ("active", "real"),
+            ("active", "sign"),
+        ):
+            options: dict[str, Any] = {
+                "knowledge": "hidden_student",
+                "teacher_features": seen,
+                **POOL,
+            }
+            result, whole = (
+                score(agent, "Select", source, answers=answers, **options),
+                sgd.mean_dist - greedy.mean_dist,
+            )
+            closed = gap(sgd.mean_dists / whole, result.mean_dists / whole, ".1%")
+            rows.append(
+                [
+                    name,
+                    agent + ", signs only" * (answers == "sign"),
+                    closed,
+                    f"{result.queries.mean():,.0f}",
+                ]
+            )
+    show("Hidden student, on Select over the whole pool: from SGD to omniscient greedy", rows)
+
+
+def hidden_target(task: str) -> None:
+    hidden: dict[str, Any] = {"knowledge": "hidden_target"}
+    rows = [
+        [
+            "task",
+            "SGD's final test loss",
+            "teacher's, less that",
+            "updates: teacher",
+            "updates: SGD at its best lr",
+        ]
+    ]
+    for name, source in (("half-moon", task), ("Moons", "Moons"), ("Mnist35", "Mnist35")):
+        sgd = score("sgd", "Select", source, **hidden).test_loss[:, -1]
+        taught = evaluate(learn("reinforce", "Select", source, **hidden)[1], curve_points=100)
+        faster = {
+            lr: score("sgd", "Select", source, lr=lr, **hidden)
+            for lr in (0.02, 0.03, 0.05, 0.1, 0.2, 0.3)
+        }
+        needed = {lr: _updates_to(sgd.mean(), result) for lr, result in faster.items()}
+        best = min(needed, key=needed.__getitem__)
+        cells = gap(taught.test_loss[:, -1], sgd), f"{_updates_to(sgd.mean(), taught):.0f}"
+        rows.append([name, f"{sgd.mean():.3f}", *cells, f"{needed[best]:.0f} (lr {best})"])
+    show(
+        "Hidden target, reinforce on Select: updates until the mean test loss is SGD's final one",
+        rows,
+    )
+
+    clean, noisy = (
+        score("sgd", "Filter", name, 100, **hidden).test_accuracy[:, -1]
+        for name in ("Digits", "NoisyDigits")
+    )
+    rows, cost = (
+        [["teacher", "test accuracy", "share of the loss recovered", "seconds"]],
+        (clean - noisy).mean(),
+    )
+    for agent, capability, options in (
+        ("reinforce", "Filter", {}),
+        ("l2t", "Filter", {}),
+        ("reweighter", "Reweight", {"continuous": True}),
+    ):
+        seconds, teacher = learn(agent, capability, "NoisyDigits", **hidden, **options)
+        accuracy = evaluate(teacher, episodes=100).test_accuracy[:, -1]
+        rows.append(
+            [
+                f"{agent} on {capability}",
+                f"{accuracy.mean():.3f}",
+                gap(accuracy / cost, noisy / cost, ".0%"),
+                f"{seconds:.0f}",
+            ]
+        )
+    show(
+        f"NoisyDigits, 100 episodes; SGD scores {noisy.mean():.3f}, and {clean.mean():.3f} on clean labels",
+        rows,
+    )
+
+
+def _updates_to(loss: float, result: Result) -> float:
+    reached = result.test_loss.mean(0) <= loss
+    return float(result.curve_steps[reached.argmax()]) if reached.any() else np.inf
+
+
+def networks(task: str) -> None:
+    rows = [["examples", "test accuracy", "seconds"]]
+    for what, method in (
+        ("inputs", "real"),
+        ("inputs", "unroll"),
+        ("labels", "unroll"),
+        ("both", "unroll"),
+        ("inputs", "match"),
+    ):
+        runs = [timed(lambda s=s: distil("MnistMlp", None, what, method, seed=s)) for s in range(3)]  # type: ignore[misc]  # noqa: B023
+        accuracy = spread([score_set(made)["test_accuracy"] for _, made in runs])
+        rows.append(
+            ["real" if method == "real" else f"{method}, {what}", accuracy, f"{runs[-1][0]:.0f}"]
+        )
+    show("Ten examples for MnistMlp, over seeds 0 to 2", rows)
+
+    found = {
+        a: score(a, "Perturb", "MnistMlp", 10, init="random")
+        for a in ("sgd", "random", "performative")
+    }
+    ours, rows = (
+        found["performative"],
+        [
+            [
+                "teacher",
+                "test accuracy",
+                "performative's, less that",
+                "test loss",
+                "performative's, less that",
+            ]
+        ],
+    )
+    for name, result in found.items():
+        cells = []
+        for metric in ("test_accuracy", "test_loss"):
+            theirs = getattr(result, metric)[:, -1]
+            cells += [
+                f"{theirs.mean():.3f}",
+                "" if result is ours else gap(getattr(ours, metric)[:, -1], theirs),
+            ]
+        rows.append([name, *cells])
+    show("Perturb on MnistMlp, 10 seeds; random is the control", rows)
+
+
+SECTIONS: list[Callable[[str], None]] = [
+    scripted,
+    learners,
+    variants,
+    any_start,
+    built_in,
+    generative,
+    hidden_student,
+    hidden_target,
+    networks,
+]
+
+if __name__ == "__main__":
+    by_name = {section.__name__: section for section in SECTIONS}
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--task", default="Moons", help="a task file to use for the half-moon rows")
+    parser.add_argument("sections", nargs="*", help=f"any of: {', '.join(by_name)}")
+    arguments = parser.parse_args()
+    for name in arguments.sections or by_name:
+        by_name[name](arguments.task)

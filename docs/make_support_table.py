@@ -1,0 +1,122 @@
+"""Writes support.md by trying every combination. A test checks that the page is up to date.
+
+python docs/make_support_table.py
+"""
+
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+
+from imt_agents.catalog import TEACHERS, hire
+from imt_agents.course import Course
+from imt_agents.greedy import is_exact
+from imt_agents.playing import play
+from imt_agents.workbench.tables import markdown
+from imt_gym import Task, TeachingError
+from imt_gym.capabilities import CAPABILITIES
+
+PAGE = """# What works with what
+
+Written by `docs/make_support_table.py`, which tries each combination. A blank is refused with the
+reason. Optimisers, mini-batches, schedules and strategic students work in every environment.
+
+## Capabilities and students
+
+A cell says how `greedy` solves it: exactly, or by projected gradient descent. With Adam, made-up
+inputs always take descent.
+
+{capabilities}
+## Teachers
+
+A tick means that the teacher runs with that student or option, on at least one capability. The
+options were tried on a logistic student, or for `performative` on the network.
+
+{teachers}"""
+OPTIONS: dict[str, dict[str, Any]] = {
+    "momentum": {"optimizer": "momentum"},
+    "Adam": {"optimizer": "adam"},
+    "batches": {"batch_size": 2},
+    "hidden student": {"knowledge": "hidden_student"},
+    "hidden target": {"knowledge": "hidden_target"},
+    "hidden both": {"knowledge": "hidden_both"},
+    "device": {"device": "cpu"},
+}
+ENVIRONMENTS: list[tuple[str, dict[str, Any]]] = [
+    *((name, {}) for name in CAPABILITIES),
+    ("Select", {"candidates": "all"}),
+    ("JointSynthesis", {"constraint": "ball", "label_radius": 1.0}),
+]
+BRIEF = {
+    "updates": 1,
+    "students": 8,
+    "pretraining": 1,
+    "rounds": 1,
+    "n_steps": 2,
+    "batch_size": 16,
+    "size": 4,
+}
+
+
+def small_tasks() -> dict[str, Task]:
+    rng = np.random.default_rng(0)
+    x = rng.normal(size=(40, 2))
+    y = x[:, 0] + rng.normal(size=40)
+    classes, module = np.digitize(y, [-0.5, 0.5]), torch.nn.Linear(2, 3)
+    return {
+        "logistic": Task.from_arrays(x, y > 0, horizon=3),
+        "softmax": Task.from_arrays(x, classes, horizon=3),
+        "least squares": Task.from_arrays(x, y, horizon=3, bias=False, l2=0.0),
+        "mlp": Task.from_arrays(x, classes, horizon=3, student="mlp"),
+        "your module": Task.from_arrays(x, classes, horizon=3, student=module, w_star=np.ones(9)),
+    }
+
+
+def solver(capability: str, task: Task) -> str:
+    try:
+        return (
+            "exact"
+            if is_exact(Course(f"IMT/{capability}-v0", {"task": task}).lesson)
+            else "descent"
+        )
+    except TeachingError:
+        return ""
+
+
+def runs(agent: str, capability: str, options: dict[str, Any]) -> bool:
+    """Whether it really trains and teaches. Anything but a refusal is a fault, and is raised."""
+    try:
+        course = Course(f"IMT/{capability}-v0", options)
+        brief = {"size": 4} if agent == "coreset" else {}
+        known = hire(agent, course, brief).settings
+        teacher, course, _ = hire(agent, course, {k: v for k, v in BRIEF.items() if k in known})
+    except TeachingError:
+        return False
+    if hasattr(teacher, "learn"):
+        teacher.learn(course, 1, lambda steps, **scalars: None)
+    return bool(np.isfinite(play(teacher, course, 2, curve_points=1).sq_dist).all())
+
+
+def page() -> str:
+    tasks = small_tasks()
+    capabilities = [
+        [name, *(solver(name, task) for task in tasks.values())] for name in CAPABILITIES
+    ]
+    teachers = []
+    for agent in TEACHERS:
+        usual = tasks["mlp" if agent == "performative" else "logistic"]
+        columns = [{"task": task} for task in tasks.values()]
+        columns += [{"task": usual} | options for options in OPTIONS.values()]
+        works = (
+            any(runs(agent, name, own | column) for name, own in ENVIRONMENTS) for column in columns
+        )
+        teachers.append([agent, *("✓" * cell for cell in works)])
+    return PAGE.format(
+        capabilities=markdown([["capability", *tasks], *capabilities]),
+        teachers=markdown([["teacher", *tasks, *OPTIONS], *teachers]),
+    )
+
+
+if __name__ == "__main__":
+    Path(__file__).with_name("support.md").write_text(page(), encoding="utf-8")

@@ -1,0 +1,108 @@
+"""Every snippet and example runs, and every link leads somewhere."""
+
+import re
+import runpy
+import shlex
+from pathlib import Path
+
+import gymnasium as gym
+import pytest
+from support import ROOT
+
+from imt_agents.cli import main
+from imt_gym.capabilities import CAPABILITIES
+from imt_gym.datasets.builtin import mnist_sample
+
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").rglob("*.md"))]
+OPTIONAL = ("sb3_contrib", "rl_zoo3", "torchrl")
+# CI itself runs the set-up lines, and test_packaging.py the installs.
+NOT_OURS = (
+    "make ",
+    "pip ",
+    "git ",
+    "cd ",
+    "python3 -m venv",
+    "source ",
+    "tensorboard ",
+    "python benchmarks/",
+)
+# The commands run as written, on the smallest budget.
+BRIEFLY = {
+    "train": "--steps 1 --episodes 2 --option horizon=20",
+    "evaluate": "--episodes 2",
+    "compare": "--episodes 2",
+    "benchmark": "--problems label-short --agents greedy",
+    "reproduce": "--figures 2.6",
+    "distil": "--updates 2",
+    "gif": "--frames 2",
+}
+
+
+def run_command(line):
+    if not line.strip() or line.startswith(NOT_OURS):
+        return
+    program, *words = shlex.split(
+        line.replace("python train_teacher.py", "imt-gym train"), comments=True
+    )
+    assert program == "imt-gym"
+    main([*words, *BRIEFLY.get(words[0], "").split()])
+
+
+@pytest.fixture
+def untouched_registries():
+    capabilities, ids = dict(CAPABILITIES), set(gym.registry)
+    yield
+    for table, names in ((CAPABILITIES, capabilities), (gym.registry, ids)):
+        for name in set(table) - set(names):
+            del table[name]
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_the_pages_snippets_run_and_its_links_exist(page, untouched_registries):
+    text, names = page.read_text(encoding="utf-8"), {"__name__": "snippet"}
+    for link in re.findall(r"\]\(([^)#:]+)(?:#[^)]*)?\)", text):
+        assert (page.parent / link).exists(), link
+    for language, file, code in re.findall(
+        r"^```(\w+)(?: file=(\S+))?\n(.*?)^```", text, re.S | re.M
+    ):
+        if file:
+            Path(file).write_text(code, encoding="utf-8")
+        elif language == "bash":
+            for line in code.splitlines():
+                run_command(line)
+        elif language == "python" and "from ray" not in code:  # Ray is started only in test_ray.py
+            try:
+                exec(code, names)
+            except ModuleNotFoundError as error:
+                assert error.name in OPTIONAL
+
+
+def printed_scores(example, capsys):
+    runpy.run_path(str(ROOT / "examples" / example))
+    return [float(line.split()[-1]) for line in capsys.readouterr().out.splitlines()]
+
+
+@pytest.mark.parametrize("example", ["plain_sb3.py", "vector_loop.py", "own_module.py"])
+def test_each_examples_teacher_beats_sgd(example, capsys):
+    teacher, sgd = printed_scores(example, capsys)
+    assert teacher < sgd
+
+
+def test_the_full_mnist_example_on_the_sample_that_needs_no_download(capsys, monkeypatch):
+    x, y = mnist_sample()
+    order = y.argsort(kind="stable").reshape(10, -1).T.ravel()
+    monkeypatch.setattr(
+        "sklearn.datasets.fetch_openml", lambda *a, **k: (x[order] * 255, y[order].astype(str))
+    )
+    teacher, sgd = printed_scores("full_mnist.py", capsys)
+    assert teacher < sgd
+
+
+def test_screening_limits_a_harmful_teacher(capsys):
+    obedient, screening = printed_scores("screening_student.py", capsys)
+    assert obedient < 0.3 and screening > 0.7
+
+
+def test_the_support_table_is_up_to_date():
+    page = runpy.run_path(str(ROOT / "docs/make_support_table.py"))["page"]()
+    assert page == (ROOT / "docs/support.md").read_text(encoding="utf-8")
