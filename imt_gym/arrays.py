@@ -63,6 +63,12 @@ def cast(array: Array, dtype: Any) -> Array:
     return array.astype(dtype, copy=False) if isinstance(array, np.ndarray) else array.to(dtype)
 
 
+def like(values: Array, other: Array) -> Array:
+    """NumPy `values` on the device, and in the precision, of `other`."""
+    device = None if isinstance(other, np.ndarray) else str(other.device)
+    return cast(to_device(values, device), other.dtype)
+
+
 def take(table: Array, rows: Array, axis: int = 0) -> Array:
     """`table[rows]` or `table[:, rows]`; on NumPy, `take` is several times faster."""
     if isinstance(table, np.ndarray):

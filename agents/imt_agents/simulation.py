@@ -76,7 +76,9 @@ def situation(moment: Moment, aim: Aim) -> Array:
     if lesson.linear:
         weights = moment.state.weights * (2 / (lesson.weight_scale * lesson.student.size**0.5))
         heading, reach = aim.displacement * (2 / length), norm(weights)
-        parts += [heading, weights, reach[None] - 2, (dot(heading, weights) / reach)[None]]
+        damping = min(30 / len(weights), 1) ** 0.5  # or each update would swing the first layer
+        parts += [damping * heading, damping * weights]
+        parts += [reach[None] - 2, (dot(heading, weights) / reach)[None]]
     return namespace(size).concatenate(parts)
 
 

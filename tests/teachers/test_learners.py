@@ -77,8 +77,10 @@ def test_the_direction_policys_slope_is_autograds(options):
     envs.reset(seed=0)
     rollout, moment = teacher.policy.rollout(np.random.default_rng(0)), envs.view.core
     actions = rollout.sample(None, envs.view)
-    outputs = rollout.outputs.requires_grad_()
-    logits = teacher.policy.choice(moment, own_aim(moment), outputs).logits
+    outputs, aim = torch.zeros_like(rollout.slopes[0], requires_grad=True), own_aim(moment)
+    logits = teacher.policy.choice(
+        moment, aim, teacher.policy.correction(moment, aim, outputs)
+    ).logits
     logits.log_softmax(0).gather(0, actions[None]).sum().backward()
     np.testing.assert_allclose(rollout.slopes[0], outputs.grad, atol=1e-9)
 

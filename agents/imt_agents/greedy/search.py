@@ -16,6 +16,8 @@ class Effort(NamedTuple):
 
 
 EXACT = Effort(points=97, basins=3, rounds=10)
+FINE = Effort(points=33, basins=2, rounds=4)
+"""For a learned teacher, whose aim is not exact either."""
 ROUGH = Effort(points=17, basins=1, rounds=2)
 """For learners and planners, which call the solver many times and aim it themselves."""
 

@@ -14,6 +14,7 @@ import numpy as np
 from imt_agents.greedy import best_action
 from imt_agents.greedy.search import ROUGH, Effort
 from imt_agents.simulation import Simulation, cost, own_aim
+from imt_agents.whitening import Whitener
 from imt_gym import Batch
 from imt_gym.arrays import Array, dot, norm
 from imt_gym.classroom import Moment, State, Trial
@@ -39,27 +40,6 @@ class Plan(NamedTuple):
 def joined(plans: list[Plan]) -> Plan:
     """Alternative plans for N students as one plan for (alternatives × N)."""
     return Plan(*(np.concatenate(parts, -1) for parts in zip(*plans, strict=True)))
-
-
-class Whitener:
-    """Turns δ towards the directions in which the inputs vary least, and learning is slowest."""
-
-    def __init__(self, lesson: Lesson) -> None:
-        k, (rows, d) = lesson.loss.outputs, lesson.x.shape
-        x = lesson.x[:: max(rows // 5000, 1)]
-        x = np.hstack([x, np.ones((len(x), lesson.student.size // k - d))])
-        values, self.vectors = np.linalg.eigh(x.T @ x / len(x))
-        self.log_values = np.log(values + 0.02 * values.mean() + 1e-30)[:, None]
-        flat = np.arange(lesson.student.size)
-        self.by_output = np.hstack([flat[: k * d].reshape(k, d), flat[k * d :].reshape(k, -1)])
-        self.flat_order = self.by_output.ravel().argsort()
-
-    def __call__(self, delta: Array, whitening: Array) -> Array:
-        """The unit vector along C^(−whitening)·δ, where C is the inputs' second moment."""
-        if whitening.any():
-            scaled = np.exp(-whitening * self.log_values) * (self.vectors.T @ delta[self.by_output])
-            delta = (self.vectors @ scaled).reshape(delta.shape)[self.flat_order]
-        return delta / norm(delta)
 
 
 class Visit(NamedTuple):

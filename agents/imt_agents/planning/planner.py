@@ -6,12 +6,13 @@ import numpy as np
 
 from imt_agents.greedy import is_exact
 from imt_agents.greedy.search import EXACT
-from imt_agents.planning.costate import LANES, PIECES, Plan, Problem, Whitener, improve, joined
+from imt_agents.planning.costate import LANES, PIECES, Plan, Problem, improve, joined
 from imt_agents.planning.free_inputs import FreeInputs, has_free_inputs
 from imt_agents.planning.lessard import Shooting, is_lessards_problem
 from imt_agents.scripted import Scripted
 from imt_agents.seeds import Purpose, first_seed
 from imt_agents.simulation import coarse
+from imt_agents.whitening import Whitener
 from imt_gym import Spec, TeachingError, View
 from imt_gym.arrays import Array
 from imt_gym.capabilities import Synthesis

@@ -11,12 +11,13 @@ import numpy as np
 import torch
 
 from imt_agents.greedy import best_action, is_exact
-from imt_agents.greedy.search import EXACT, ROUGH
+from imt_agents.greedy.search import FINE, ROUGH
 from imt_agents.networks import Perceptron
-from imt_agents.reinforce.sampling import draw, like
+from imt_agents.reinforce.sampling import draw
 from imt_agents.simulation import own_aim, shifted, situation, situation_size
+from imt_agents.whitening import Whitener
 from imt_gym import Spec, TeachingError, View
-from imt_gym.arrays import Array, cast, dot, namespace, norm, root, softmax, to_device
+from imt_gym.arrays import Array, cast, dot, like, namespace, norm, root, softmax, to_device
 from imt_gym.classroom import Aim, Moment
 from imt_gym.lesson import Lesson
 from imt_gym.view import as_actions
@@ -26,13 +27,24 @@ DECISIONS = {"discrete": 50, "continuous": 20}
 ERROR_BINS = 6
 
 
+class Correction(NamedTuple):
+    """What the network's outputs mean. Both parts are linear in them."""
+
+    shift: Array
+    """The move of the aim, (P, N): a free part, plus a multiple of each of `guides`."""
+    guides: Array
+    """(2, P, N): w, and the turn that whitening gives δ. These carry over to other tasks."""
+    tastes: Array
+    """The weights (F, N) on each action's traits."""
+
+
 class Choice(NamedTuple):
     logits: Array
     """(A, N)"""
     unit: Array
-    """What ⟨correction, g⟩ is multiplied by in the logits."""
+    """What ⟨shift, g⟩ is multiplied by in the logits."""
     traits: Array | None
-    """The features (F, A, N) that the network's other outputs weigh."""
+    """(F, A, N)"""
 
 
 class DirectionPolicy(torch.nn.Module):
@@ -46,10 +58,12 @@ class DirectionPolicy(torch.nn.Module):
                 "greedy solver. Use policy='mlp'."
             )
         self.discrete, self.sharpness, self.noise = "discrete" in lesson.provides, sharpness, noise
-        # A free correction, then a multiple of w, which carries over to other tasks.
-        self.shifts = lesson.student.size + 1 if lesson.linear else 0
+        self.whitener = Whitener(lesson) if lesson.linear else None
+        self.shifts = lesson.student.size + 2 if lesson.linear else 0
+        # The more weights, the noisier the free part's gradient, and the less it is given to do.
+        self.freedom = min(3 / lesson.student.size, 1) ** 0.5
         # Where G is a poor guide, the network also weighs how wrong each example looks.
-        guided = self.shifts and not lesson.validates and not lesson.strategies
+        guided = lesson.linear and not lesson.validates and not lesson.strategies
         self.traits = 0 if guided or not self.discrete else ERROR_BINS + 1
         self.net = Perceptron(
             [situation_size(lesson), hidden, self.shifts + self.traits], spec.seed
@@ -64,43 +78,46 @@ class DirectionPolicy(torch.nn.Module):
     @torch.no_grad()
     def best(self, observations: Array, view: View) -> Array:
         moment, aim = view.core, own_aim(view.core)
-        outputs = self.net(situation(moment, aim))
+        correction = self.correction(moment, aim, self.net(situation(moment, aim)))
         if self.discrete:
-            return self.choice(moment, aim, outputs).logits.argmax(0)
-        return as_actions(best_action(moment, self.corrected(moment, aim, outputs), EXACT))
+            return self.choice(moment, aim, correction).logits.argmax(0)
+        return as_actions(best_action(moment, shifted(aim, correction.shift), FINE))
 
     def rollout(self, rng: np.random.Generator) -> "DirectionRollout":
         return DirectionRollout(self, rng)
 
-    def corrected(self, moment: Moment, aim: Aim, outputs: Array) -> Aim:
-        if not self.shifts:
-            return aim
-        w = moment.state.weights
-        return shifted(aim, outputs[: len(w)] * self.shift_scale + w * (outputs[len(w)] / norm(w)))
+    def correction(self, moment: Moment, aim: Aim, outputs: Array) -> Correction:
+        if self.whitener is None:
+            return Correction(0.0, None, outputs)
+        w, delta = moment.state.weights, aim.displacement
+        guides = namespace(w).stack((w / norm(w), self.whitener(delta, 0.5) - delta / norm(delta)))
+        shift = self.freedom * outputs[: len(w)] + dot(outputs[len(w) : self.shifts, None], guides)
+        return Correction(shift, guides, outputs[self.shifts :])
 
-    @property
-    def shift_scale(self) -> float:
-        """Makes the correction's length independent of the student's size."""
-        return float((3 / max(self.shifts - 1, 3)) ** 0.5)
-
-    def choice(self, moment: Moment, aim: Aim, outputs: Array) -> Choice:
-        """Logits sharpness·(⟨δ/‖δ‖ + correction, g⟩ − η‖g‖²/2‖δ‖): minus G, on a steady scale."""
+    def choice(self, moment: Moment, aim: Aim, correction: Correction) -> Choice:
+        """Logits sharpness·(⟨δ/‖δ‖ + shift, g⟩ − η‖g‖²/2‖δ‖): minus G, on a steady scale."""
         lesson, trial = moment.lesson, moment.options
         unit = self.sharpness / lesson.input_scale
         if aim.scale is not None:
-            unit = unit * namespace(aim.scale).amin(aim.scale, 0) ** -1
-        scores = moment.scores(trial, self.corrected(moment, aim, outputs))
+            unit = unit / namespace(aim.scale).amin(aim.scale, 0)
+        scores = moment.scores(trial, shifted(aim, correction.shift) if self.shifts else aim)
         logits = scores * (-unit / (2 * aim.rate * norm(aim.displacement)))
         if not self.traits:
             return Choice(logits, unit, None)
-        xp, error = namespace(logits), trial.prediction - trial.batch.y
-        size = root(dot(error, error) / min(len(error), 2)) / (2 * lesson.label_scale)
-        centres = like(np.linspace(0, 1, ERROR_BINS), size)[:, None, None]
-        bins = (1 - abs(size.clip(0, 1) - centres) * (ERROR_BINS - 1)).clip(0, None)
-        weight = xp.ones_like(logits) if trial.batch.weight is None else trial.batch.weight
-        difficulty = trial.forward.sq_norm(trial.residual)[None] / lesson.gradient_scale**2
-        traits = self.sharpness * xp.concatenate((bins * weight, difficulty.clip(None, 4)))
-        return Choice(logits + dot(outputs[self.shifts :, None], traits), unit, traits)
+        traits = self.sharpness * _traits(moment)
+        return Choice(logits + dot(correction.tastes[:, None], traits), unit, traits)
+
+
+def _traits(moment: Moment) -> Array:
+    """Each action's error, spread over a few bins, and its difficulty."""
+    lesson, trial = moment.lesson, moment.options
+    xp, error = namespace(trial.residual), trial.prediction - trial.batch.y
+    size = root(dot(error, error) / min(len(error), 2)) / (2 * lesson.label_scale)
+    centres = like(np.linspace(0, 1, ERROR_BINS), size)[:, None, None]
+    bins = (1 - abs(size.clip(0, 1) - centres) * (ERROR_BINS - 1)).clip(0, None)
+    weight = 1.0 if trial.batch.weight is None else trial.batch.weight
+    difficulty = trial.forward.sq_norm(trial.residual)[None] / lesson.gradient_scale**2
+    return xp.concatenate((bins * weight, difficulty.clip(None, 4)))
 
 
 class DirectionRollout:
@@ -116,13 +133,11 @@ class DirectionRollout:
         policy, moment = self.policy, view.core
         aim = own_aim(moment)
         if self.step % policy.hold == 0:
-            self._decide(situation(moment, aim))
+            self._decide(moment, aim)
         self.step += 1
         if not policy.discrete:
-            return as_actions(
-                best_action(moment, policy.corrected(moment, aim, self.outputs), ROUGH)
-            )
-        choice = policy.choice(moment, aim, self.outputs)
+            return as_actions(best_action(moment, shifted(aim, self.correction.shift), ROUGH))
+        choice = policy.choice(moment, aim, self.correction)
         chances = softmax(choice.logits)
         actions = draw(chances, self.rng)
         self._add_slope(moment, aim, choice, chances, actions)
@@ -130,23 +145,20 @@ class DirectionRollout:
 
     def loss(self, advantages: Array) -> torch.Tensor:
         xp, device = namespace(self.inputs[0]), str(self.policy.net.flat[0].device)
-        inputs, slopes = (
-            to_device(xp.concatenate(x, 1), device) for x in (self.inputs, self.slopes)
-        )
+        inputs = to_device(xp.concatenate(self.inputs, 1), device)
+        slopes = to_device(xp.concatenate(self.slopes, 1), device)
         weights = to_device(advantages[:: self.policy.hold].ravel(), device)
         loss: torch.Tensor = -(weights * dot(self.policy.net(inputs), slopes)).mean()
         return loss
 
-    def _decide(self, inputs: Array) -> None:
-        self.inputs.append(inputs)
-        self.outputs = self.policy.net(inputs)
-        slope = namespace(inputs).zeros_like(self.outputs)
-        if not self.policy.discrete:  # explore with Gaussian noise on the correction itself
+    def _decide(self, moment: Moment, aim: Aim) -> None:
+        self.inputs.append(situation(moment, aim))
+        outputs = self.policy.net(self.inputs[-1])
+        slope = namespace(outputs).zeros_like(outputs)
+        if not self.policy.discrete:  # explore with Gaussian noise on the outputs themselves
             noise = like(self.rng.standard_normal(slope.shape), slope)
-            self.outputs, slope = (
-                self.outputs + self.policy.noise * noise,
-                noise / self.policy.noise,
-            )
+            outputs, slope = outputs + self.policy.noise * noise, noise / self.policy.noise
+        self.correction = self.policy.correction(moment, aim, outputs)
         self.slopes.append(slope)
 
     def _add_slope(
@@ -157,10 +169,9 @@ class DirectionRollout:
         options = namespace(actions).arange(len(chances), device=actions.device)
         surprise = cast(options[:, None] == actions, chances.dtype) - chances
         if policy.shifts:
-            gradient = trial.forward.gradient(trial.residual * surprise)
+            gradient = trial.forward.gradient(trial.residual * (surprise * choice.unit))
             gradient = gradient if aim.scale is None else gradient * aim.scale
-            gradient, w = gradient * choice.unit, moment.state.weights
-            slope[: len(w)] += gradient * policy.shift_scale
-            slope[len(w)] += dot(gradient, w) / norm(w)
+            slope[: len(gradient)] += policy.freedom * gradient
+            slope[len(gradient) : policy.shifts] += (self.correction.guides * gradient).sum(1)
         if choice.traits is not None:
             slope[policy.shifts :] += (choice.traits * surprise).sum(1)

@@ -4,9 +4,9 @@ import numpy as np
 import torch
 
 from imt_agents.networks import Perceptron
-from imt_agents.reinforce.sampling import draw, like
+from imt_agents.reinforce.sampling import draw
 from imt_gym import Spec, View
-from imt_gym.arrays import Array, cast, namespace, softmax, to_device
+from imt_gym.arrays import Array, cast, like, namespace, softmax, to_device
 
 
 class PlainPolicy(torch.nn.Module):

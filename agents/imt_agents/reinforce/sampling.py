@@ -2,13 +2,7 @@
 
 import numpy as np
 
-from imt_gym.arrays import Array, cast, to_device
-
-
-def like(values: Array, other: Array) -> Array:
-    """NumPy `values` on the device, and in the precision, of `other`."""
-    device = None if isinstance(other, np.ndarray) else str(other.device)
-    return cast(to_device(values, device), other.dtype)
+from imt_gym.arrays import Array, like
 
 
 def draw(probabilities: Array, rng: np.random.Generator) -> Array:
