@@ -7,7 +7,9 @@ Every score is on 200 unseen episodes with default settings, unless a title says
 
 import argparse
 import tempfile
+import time
 from collections.abc import Callable
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -20,7 +22,8 @@ from imt_agents.samples import distance_to_data, taught_examples
 from imt_gym.registry import PAIRS
 
 DISCRETE = ("Label", "Smoothing", "Distill", "Mixup", "Select")
-FREE, POOL = {"constraint": "none"}, {"candidates": "all"}
+FREE: dict[str, Any] = {"constraint": "none"}
+POOL: dict[str, Any] = {"candidates": "all"}
 
 
 def score(
@@ -86,6 +89,33 @@ def learners(task: str) -> None:
         greedy = score("greedy", capability, task, **options).mean_dist
         rows.append([agent, name, scores, f"{greedy:.3f}", f"{max(s for s, _ in runs):.0f}"])
     show("Learned teachers, over training seeds 0 to 2", rows)
+
+
+def first_seconds(task: str, limit: float = 3.0) -> None:
+    def best_by_the_limit(seed: int) -> float:
+        start, scores = time.perf_counter(), []
+
+        def on_progress(done: int, total: int, latest: dict[str, float], folder: Path) -> None:
+            nonlocal start
+            paused = time.perf_counter()
+            if paused - start < limit:
+                scores.append(evaluate(folder, curve_points=1).mean_dist)
+            start += time.perf_counter() - paused
+
+        with tempfile.TemporaryDirectory() as out:
+            train(
+                "reinforce",
+                "IMT/Label-v0",
+                out,
+                seed,
+                {"task": task},
+                episodes=0,
+                on_progress=on_progress,
+            )
+        return scores[-1]
+
+    scores = spread([best_by_the_limit(seed) for seed in range(3)], ".4f")
+    print(f"{limit:g} s after `train` is called, reinforce's mean_dist on Label is {scores}.\n")
 
 
 def variants(task: str) -> None:
@@ -163,12 +193,11 @@ def built_in(task: str) -> None:
                 for a, n in (("greedy", 200), ("planner", 16 if options else 200))
             )
             percent = 100 / greedy.mean_dist
+            learned = gap(ours.mean_dists * percent, greedy.mean_dists * percent, "+.1f")
             planned = (
                 np.mean(planner.mean_dists - greedy.mean_dists[: len(planner.returns)]) * percent
             )
-            cells.append(
-                f"{gap(ours.mean_dists * percent, greedy.mean_dists * percent, '+.1f')}; {planned:+.1f}"
-            )
+            cells.append(f"{learned}; {planned:+.1f}")
         rows.append([tested, *cells])
     show("mean_dist against greedy's, in percent: reinforce [95% interval]; planner", rows)
 
@@ -192,7 +221,7 @@ def hidden_student(task: str) -> None:
         ("half-moon", task, "same"),
         ("Mnist35, rotated", "Mnist35", "rotated"),
     ):
-        sgd, greedy = (score(a, "Select", source, init="random", **POOL) for a in ("sgd", "greedy"))  # type: ignore[arg-type]
+        sgd, greedy = (score(a, "Select", source, init="random", **POOL) for a in ("sgd", "greedy"))
         for agent, answers in (
             ("surrogate", "real"),
             ("imitation", "real"),
@@ -208,7 +237,7 @@ def hidden_student(task: str) -> None:
                 score(agent, "Select", source, answers=answers, **options),
                 sgd.mean_dist - greedy.mean_dist,
             )
-            closed = gap(sgd.mean_dists / whole, result.mean_dists / whole, ".1%")
+            closed = gap(1 + greedy.mean_dists / whole, result.mean_dists / whole, ".1%")
             rows.append(
                 [
                     name,
@@ -227,20 +256,22 @@ def hidden_target(task: str) -> None:
             "task",
             "SGD's final test loss",
             "teacher's, less that",
-            "updates: teacher",
+            "updates: teacher, seeds 0 to 2",
             "updates: SGD at its best lr",
         ]
     ]
     for name, source in (("half-moon", task), ("Moons", "Moons"), ("Mnist35", "Mnist35")):
         sgd = score("sgd", "Select", source, **hidden).test_loss[:, -1]
-        taught = evaluate(learn("reinforce", "Select", source, **hidden)[1], curve_points=100)
+        teachers = [learn("reinforce", "Select", source, seed, **hidden)[1] for seed in range(3)]
+        taught = [evaluate(teacher, curve_points=100) for teacher in teachers]
         faster = {
             lr: score("sgd", "Select", source, lr=lr, **hidden)
             for lr in (0.02, 0.03, 0.05, 0.1, 0.2, 0.3)
         }
         needed = {lr: _updates_to(sgd.mean(), result) for lr, result in faster.items()}
         best = min(needed, key=needed.__getitem__)
-        cells = gap(taught.test_loss[:, -1], sgd), f"{_updates_to(sgd.mean(), taught):.0f}"
+        updates = spread([_updates_to(sgd.mean(), result) for result in taught], ".0f")
+        cells = gap(taught[0].test_loss[:, -1], sgd), updates
         rows.append([name, f"{sgd.mean():.3f}", *cells, f"{needed[best]:.0f} (lr {best})"])
     show(
         "Hidden target, reinforce on Select: updates until the mean test loss is SGD's final one",
@@ -271,7 +302,7 @@ def hidden_target(task: str) -> None:
             ]
         )
     show(
-        f"NoisyDigits, 100 episodes; SGD scores {noisy.mean():.3f}, and {clean.mean():.3f} on clean labels",
+        f"NoisyDigits, 100 episodes; SGD scores {noisy.mean():.3f}, or {clean.mean():.3f} if clean",
         rows,
     )
 
@@ -328,6 +359,7 @@ def networks(task: str) -> None:
 SECTIONS: list[Callable[[str], None]] = [
     scripted,
     learners,
+    first_seconds,
     variants,
     any_start,
     built_in,

@@ -12,6 +12,7 @@ import torch
 from imt_agents.catalog import TEACHERS, hire
 from imt_agents.course import Course
 from imt_agents.greedy import is_exact
+from imt_agents.make_env import MakeEnv
 from imt_agents.playing import play
 from imt_agents.workbench.tables import markdown
 from imt_gym import Task, TeachingError
@@ -94,7 +95,7 @@ def runs(agent: str, capability: str, options: dict[str, Any]) -> bool:
     except TeachingError:
         return False
     if hasattr(teacher, "learn"):
-        teacher.learn(course, 1, lambda steps, **scalars: None)
+        teacher.learn(MakeEnv(course), 1, lambda steps, **scalars: None)
     return bool(np.isfinite(play(teacher, course, 2, curve_points=1).sq_dist).all())
 
 

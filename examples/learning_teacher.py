@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from imt_agents.course import Course
+from imt_agents.make_env import MakeEnv
 from imt_agents.protocol import Report
 from imt_gym import Spec, View
 
@@ -24,7 +24,7 @@ class ShiftedTarget:
     def __init__(self, spec: Spec, population: int = 64) -> None:
         self.spec, self.population = spec, population
         self.default_steps = 12 * population * spec.steps
-        self.shift = np.zeros(spec.lesson.student.size)
+        self.shift = np.zeros(spec.weight_count)
         self.spread = np.ones_like(self.shift)
 
     def act(self, observations: Any, view: View) -> Any:
@@ -33,7 +33,7 @@ class ShiftedTarget:
     def towards(self, shift: Any, view: View) -> Any:
         return view.project(view.weights - view.target - shift).argmax(axis=1)
 
-    def learn(self, make_env: Course, steps: int, report: Report) -> None:
+    def learn(self, make_env: MakeEnv, steps: int, report: Report) -> None:
         envs, rng = make_env(self.population), np.random.default_rng(self.spec.seed)
         per_round = self.population * self.spec.steps
         for done in range(per_round, steps + per_round, per_round):

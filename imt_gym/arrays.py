@@ -81,7 +81,7 @@ def read_only(array: Array) -> Array:
     if not isinstance(array, np.ndarray):
         return array.clone()
     view = array.view()
-    view.flags.writeable = False
+    view.setflags(write=False)
     return view
 
 

@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from imt_gym.arrays import Array, dot, lazy, take, to_device, to_numpy
+from imt_gym.arrays import Array, dot, is_tensor, lazy, read_only, take, to_device, to_numpy
 from imt_gym.batch import Batch
 from imt_gym.students import Forward, Linear, Student
 from imt_gym.task import Task
@@ -40,8 +40,11 @@ class Bank:
         self._whole_pool = Batch(*by_task)
 
     def array(self, values: Any) -> Array:
-        """`values` in the student's precision, on this device."""
-        return to_device(to_numpy(values).astype(self.student.dtype, copy=False), self.device)
+        """`values` in the student's precision, on this device; read-only if NumPy."""
+        if self.device is not None and is_tensor(values):
+            return values.to(self.device, self.x.dtype)
+        array = to_numpy(values).astype(self.student.dtype, copy=False)
+        return read_only(array) if self.device is None else to_device(array, self.device)
 
     def inputs(self, rows: Array, task: Array) -> Array:
         return self._gather(self.x, rows, task)

@@ -11,11 +11,16 @@ class TeachingError(ValueError):
     """Bad input. The message names the cause and the fix; the command line prints it alone."""
 
 
+def suggestion(name: Any, known: Collection[str]) -> str:
+    lowered = {choice.lower(): choice for choice in known}
+    close = difflib.get_close_matches(str(name).lower(), lowered, n=1)
+    return f" Did you mean {lowered[close[0]]!r}?" if close else ""
+
+
 def check_choice(what: str, name: Any, known: Collection[str]) -> None:
     if isinstance(name, str) and name in known:
         return
-    close = difflib.get_close_matches(str(name), known, n=1)
-    hint = f" Did you mean {close[0]!r}?" if close else ""
+    hint = suggestion(name, known)
     choices = f" Choose from: {', '.join(known)}." if known else " There are none to set."
     raise TeachingError(f"Unknown {what} {name!r}.{hint}{choices}")
 

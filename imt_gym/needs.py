@@ -5,16 +5,17 @@ from collections.abc import Collection, Iterable
 from imt_gym.errors import TeachingError, check_choice
 
 KNOWLEDGE = {
-    "omniscient": {"weights", "target"},
+    "omniscient": {"weights", "target", "progress"},
     "hidden_student": {"target"},
-    "hidden_target": {"weights"},
-    "hidden_both": set(),
+    "hidden_target": {"weights", "progress"},
+    "hidden_both": {"progress"},
 }
 
 NEEDS = {
     "weights": "the student's weights, which this `knowledge` setting hides",
     "target": "the target w*, which this `knowledge` setting hides",
     "validation": "the validation split: set reward='validation_loss' or 'validation_accuracy'",
+    "progress": "to see how well the student does, which 'hidden_student' leaves to queries",
     "classes": "a classification task",
     "linear": "a linear student",
     "one_output": "a student with one output: logistic or least squares",

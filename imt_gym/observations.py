@@ -125,7 +125,7 @@ FEATURES = {
     "prediction": Feature(prediction, "labels", ("weights",)),
     "loss": Feature(loss, "draws", ("weights",)),
     "margin": Feature(margin, "draws", ("weights",)),
-    "validation_loss": Feature(validation_loss, "one", ("validation",)),
+    "validation_loss": Feature(validation_loss, "one", ("validation", "progress")),
     "budget": Feature(budget, "one"),
 }
 

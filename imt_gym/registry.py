@@ -1,12 +1,11 @@
 """Every environment id, from one table."""
 
-import difflib
 from typing import TYPE_CHECKING, Any
 
 import gymnasium as gym
 
 from imt_gym.capabilities import CAPABILITIES
-from imt_gym.errors import TeachingError
+from imt_gym.errors import TeachingError, suggestion
 
 if TYPE_CHECKING:
     from imt_gym.sb3_env import TeachingVecEnv
@@ -54,8 +53,7 @@ def options_of(env_id: str) -> dict[str, Any]:
     """The options that an id stands for. Ids that users register on our entry point work too."""
     spec = gym.registry.get(str(env_id).removeprefix("imt_gym:"))
     if spec is None or "capability" not in spec.kwargs:
-        close = difflib.get_close_matches(str(env_id), ENVIRONMENTS, n=1, cutoff=0.4)
-        hint = f" Did you mean {close[0]!r}?" if close else ""
+        hint = suggestion(env_id, ENVIRONMENTS)
         raise TeachingError(f"Unknown environment {env_id!r}.{hint} `imt-gym list` shows them all.")
     return dict(spec.kwargs)
 

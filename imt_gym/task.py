@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from imt_gym.arrays import Array, lazy, read_only
+from imt_gym.arrays import Array, lazy, read_only, to_numpy
 from imt_gym.errors import TeachingError, check_choice, check_count, check_number, keywords
 from imt_gym.students import Student
 
@@ -137,7 +137,7 @@ def as_labels(y: Array, student: Student) -> Array:
 def as_finite(name: str, values: Any, limit: float = MAX_MAGNITUDE) -> Array:
     """`values` as floats, all finite and within ±`limit`."""
     try:
-        array = np.asarray(values)
+        array = to_numpy(values)
         if array.dtype.kind == "c":
             raise TypeError("it holds complex numbers")
         array = array if array.dtype in (np.float32, np.float64) else array.astype(np.float64)

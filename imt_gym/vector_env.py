@@ -51,6 +51,8 @@ class TeachingVectorEnv(Shell, VectorEnv[Array, Array, Array]):
             if mask.dtype != bool or mask.shape != (self.num_envs,) or not mask.any():
                 raise TeachingError(f"reset_mask must be {self.num_envs} booleans, not all False.")
         self.episodes.reset(seed, mask, options)
+        if mask is None:
+            self.episodes.taught.clear()
         if isinstance(seed, int):
             super().reset(seed=seed)
         return self.episodes.observe(), {}

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from imt_gym.arrays import Array, cast, dot, lazy, namespace, read_only, to_numpy
+from imt_gym.arrays import Array, cast, dot, lazy, namespace, read_only, to_device, to_numpy
 from imt_gym.batch import Batch, student_first
 from imt_gym.capabilities import Dial
 from imt_gym.classroom import Moment
@@ -28,6 +28,7 @@ class Spec:
         self.capability = lesson.config.capability
         self.knowledge = lesson.config.knowledge
         self.lr, self.horizon, self.batch_size = lesson.lr, lesson.horizon, lesson.batch_size
+        self.weight_count = self.lesson.student.size
         self.steps = lesson.steps
         """The length of an episode: horizon × batch_size."""
 
@@ -89,49 +90,51 @@ class View:
 
     def project(self, direction: Any) -> Array:
         """⟨direction, g⟩ for each action, (N, actions), given one direction (P,) or (N, P)."""
-        columns = self._known.array(direction).reshape(-1, self._known.student.size).T
+        columns = self._columns("direction", direction, self._known.student.size)
         return self.core.project(self.core.options, columns).T
 
     def encode(self, *, lam: Any = None, x: Any = None, y: Any = None) -> Array:
-        """The actions nearest to λ (one, or N), or to inputs x (N, D) and labels y (N,) or (N, K).
+        """The actions nearest to λ, or to an input and a label: one for all, or one for each.
 
         An input or label that is left out is that of the example drawn.
         """
-        lesson, students = self._known, self.num_students
-        blank = lesson.array(np.zeros((1, students)))
-        sees = "weights" in lesson.provides  # encoding reads the weights only where they are known
-        moment = self.core if sees else self.imagine(blank)
-        if lam is not None:
-            wanted = lesson.array(lam) + blank
-        else:
-            x, y = (
-                drawn if given is None else lesson.array(given).reshape(students, -1).T[:, None]
-                for given, drawn in zip((x, y), moment.first[:2], strict=True)
-            )
-            wanted = Batch(x, y)
+        lesson = self._known
         if isinstance(lesson.capability, Dial) == (lam is None):
             given = "lam" if lam is None else "x or y"
             raise TeachingError(f"On {lesson.config.capability}, encode takes {given}.")
+        blank = lesson.array(np.zeros((1, self.num_students)))
+        sees = "weights" in lesson.provides  # encoding reads the weights only where they are known
+        moment = self.core if sees else self.imagine(blank)
+        if lam is not None:
+            wanted = self._columns("lam", lam, 1) + blank
+        else:
+            x = moment.first.x if x is None else self._columns("x", x, len(moment.x))[:, None]
+            y = moment.first.y if y is None else self._columns("y", y, len(moment.y))[:, None]
+            wanted = Batch(x + blank, y + blank)
         return as_actions(lesson.capability.encode(moment, wanted))
 
     def query(self, x: Any = None, *, rows: Any = None) -> Array:
         """The student's outputs (N, Q, K) on inputs (N, Q, D), or on pool rows (N, Q).
 
-        With 1 for N, all students get the same questions. The answers are logits or numbers,
-        or with `answers="sign"` only their signs. A query does not train the student, and
-        each one is counted.
+        With 1 for N, all students get the same questions. The answers are logits or numbers, or
+        with `answers="sign"` only their signs. A query does not train the student, and is counted.
         """
         moment, lesson = self._moment, self._moment.lesson
-        if rows is not None:
-            inputs = lesson.inputs(rows.T, moment.state.task)
+        asked, wanted = (x, (self._known.x.shape[1],)) if rows is None else (rows, ())
+        asked = to_numpy(asked)
+        if asked.ndim < 2 or len(asked) not in (1, self.num_students) or asked.shape[2:] != wanted:
+            raise TeachingError(
+                f"Query with x of shape (students, queries, features) or rows of shape "
+                f"(students, queries), not {asked.shape}."
+            )
+        if rows is None:
+            inputs = lesson.array(asked if lesson.lens is None else asked @ lesson.lens).swapaxes(
+                0, 2
+            )
+        elif asked.dtype.kind == "i" and asked.min() >= 0 and asked.max() < lesson.pool_size:
+            inputs = lesson.inputs(to_device(asked.T, lesson.device), moment.state.task)
         else:
-            shape, features = to_numpy(x).shape, self._known.x.shape[1]
-            if len(shape) != 3 or shape[0] not in (1, self.num_students) or shape[2] != features:
-                raise TeachingError(
-                    f"A query has shape (students, queries, features), not {shape}."
-                )
-            inputs = lesson.array(x if lesson.lens is None else to_numpy(x) @ lesson.lens)
-            inputs = inputs.swapaxes(0, 2)
+            raise TeachingError(f"Rows must be whole numbers below the pool's {lesson.pool_size}.")
         self._queries += inputs.shape[1]
         outputs = lesson.student.forward(moment.state.weights, inputs).outputs.swapaxes(0, 2)
         return outputs if lesson.config.answers == "real" else namespace(outputs).sign(outputs)
@@ -144,16 +147,25 @@ class View:
     def imagine(self, weights: Array) -> Moment:
         """This step in the pure core, with the teacher's own guess (P, N) at the weights."""
         real = self._moment
-        state = self._known.start(weights, real.state.task)._replace(step=real.state.step)
-        return Moment(self._known, state, real.rows)
+        state = self._known.start(weights, read_only(real.state.task))
+        return Moment(self._known, state._replace(step=self.step), read_only(real.rows))
 
     @lazy
     def core(self) -> Moment:
-        """This step in the pure core, student last. Stepping it never moves the real student."""
+        """This step in the pure core, student last. Nothing done to it moves the real student."""
+        real = self._moment
         self._known.require("Reading this from the view", "weights")
-        if self._known.device is None:
-            self._moment.state.weights.flags.writeable = False
-        return self._moment
+        return Moment(real.lesson, real.state.map(read_only), read_only(real.rows))
+
+    def _columns(self, name: str, values: Any, size: int) -> Array:
+        """One vector, or one for each student, as (size, 1) or (size, N)."""
+        array, count = self._known.array(values), self.num_students
+        shapes = [(size,), (count, size), *([(), (count,)] if size == 1 else [])]
+        if tuple(array.shape) not in shapes:
+            raise TeachingError(
+                f"{name} has shape {tuple(array.shape)}, not {shapes[0]} or {shapes[1]}."
+            )
+        return array.reshape(-1, size).T
 
     def _public(self, batch: Batch) -> Batch:
         return student_first(batch, self.num_students)

@@ -7,7 +7,8 @@ if TYPE_CHECKING:
     from imt_agents.animation import animate
     from imt_agents.comparison import compare
     from imt_agents.distillation import distil
-    from imt_agents.evaluation import evaluate, load
+    from imt_agents.entrants import load
+    from imt_agents.evaluation import evaluate
     from imt_agents.result import Result
     from imt_agents.training import train
 
@@ -19,7 +20,7 @@ _HOMES = {
     "compare": "comparison",
     "distil": "distillation",
     "evaluate": "evaluation",
-    "load": "evaluation",
+    "load": "entrants",
     "train": "training",
 }
 

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from PIL import Image
 
-from imt_agents.evaluation import enter_all
+from imt_agents.entrants import enter_all
 from imt_agents.playing import take_turn
 from imt_agents.seeds import Purpose, first_seed
 from imt_gym.arrays import Array, to_numpy

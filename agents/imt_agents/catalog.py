@@ -13,7 +13,7 @@ from typing import Any, NamedTuple
 from imt_agents.course import Course
 from imt_agents.protocol import Teacher
 from imt_agents.settings import check_type
-from imt_gym.errors import TeachingError, check_choice
+from imt_gym.errors import TeachingError, check_choice, keywords
 
 
 class Entry(NamedTuple):
@@ -94,11 +94,19 @@ def hire(agent: str | type, course: Course, settings: dict[str, Any] | None = No
             check_choice(f"setting for {name}:", setting, [p.name for p in parameters[1:]])
         for setting in settings.keys() & defaults.keys():
             check_type(setting, settings[setting], defaults[setting])
+    for parameter in parameters[1:]:
+        named = parameter.kind not in (parameter.VAR_KEYWORD, parameter.VAR_POSITIONAL)
+        if named and parameter.name not in defaults | settings:
+            raise TeachingError(f"{name} needs a value for its setting {parameter.name!r}.")
     teacher = kind(course.spec, **settings)
     own = getattr(teacher, "settings", None)
     if dataclasses.is_dataclass(own) and not isinstance(own, type):
         defaults = dataclasses.asdict(own)
     return Hired(teacher, course.reading(getattr(teacher, "features", None)), defaults | settings)
+
+
+def settings_of(agent: str | type) -> list[str]:
+    return keywords(teacher_class(agent))
 
 
 def check_fit(name: str, teacher: Any, course: Course) -> None:

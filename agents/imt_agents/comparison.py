@@ -8,7 +8,7 @@ from gymnasium import spaces
 
 from imt_agents.catalog import hire
 from imt_agents.course import Course
-from imt_agents.evaluation import Entrant, enter_all
+from imt_agents.entrants import Entrant, enter_all
 from imt_agents.greedy import is_quick
 from imt_agents.playing import default_episodes, play
 from imt_agents.result import Result

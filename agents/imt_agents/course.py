@@ -1,30 +1,23 @@
 """An environment id with its options: what a teacher is trained or scored on."""
 
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
-import numpy as np
-
-from imt_agents.seeds import Purpose, first_seed
-from imt_gym import Spec, make_sb3_env
+from imt_agents.seeds import MAX_SEED
+from imt_gym import Spec
 from imt_gym.arrays import lazy
 from imt_gym.config import Config
 from imt_gym.datasets import load_tasks
 from imt_gym.episodes import Episodes
+from imt_gym.errors import check_count
 from imt_gym.lesson import Lesson
 from imt_gym.registry import options_of
-from imt_gym.vector_env import TeachingVectorEnv
-
-if TYPE_CHECKING:
-    from imt_gym.sb3_env import TeachingVecEnv
 
 
 class Course:
-    """A learner gets one as `make_env`: calling it makes a vector environment to train on."""
-
     def __init__(self, env_id: str, options: dict[str, Any] | None = None, seed: int = 0) -> None:
         self.env_id, self.seed = env_id, seed
-        self.first_training_seed = first_seed(Purpose.TRAINING, seed)
+        check_count("seed", seed, 0, MAX_SEED)
         self.options = options_of(env_id) | (options or {})
         self.task = self.options.pop("task", None)
         """As the user named it; `tasks` holds it loaded."""
@@ -40,18 +33,6 @@ class Course:
             return self.env_id
         name = Path(self.task).name if isinstance(self.task, str | Path) else "your task"
         return f"IMT/{self.config.capability}-v0 on {name}"
-
-    def __call__(self, num_envs: int, **options: Any) -> TeachingVectorEnv:
-        """Unless its `reset` is given a seed, it draws this run's training episodes."""
-        envs = TeachingVectorEnv(num_envs, **self.loaded_options | options)
-        envs.episodes.seeds[:] = self.first_training_seed + np.arange(num_envs)
-        return envs
-
-    def sb3(self, num_envs: int, **options: Any) -> "TeachingVecEnv":
-        """The same as a Stable-Baselines3 `VecEnv`."""
-        envs = make_sb3_env(self.env_id, num_envs, **self.loaded_options | options)
-        envs.episodes.seeds[:] = self.first_training_seed + np.arange(num_envs)
-        return envs
 
     def vary(self, seed: int | None = None, /, **options: Any) -> "Course":
         seed = self.seed if seed is None else seed

@@ -42,6 +42,7 @@ def play(
     check_count("episodes", episodes, 1, MAX_RECORDED // lesson.horizon)
     if curve_points is None:
         curve_points = 50 if lesson.linear else 10
+    check_count("curve_points", curve_points, 1, 10**7)
     marks = np.unique(np.linspace(0, lesson.horizon, curve_points + 1).round().astype(int))
     floats = lesson.floats_per_student + CURVE_ROWS * lesson.loss.outputs
     at_once = max(FLOATS_AT_ONCE // (floats + getattr(teacher, "floats_per_student", 0)), 1)

@@ -26,7 +26,9 @@ TITLES = {
 }
 BASELINE_STYLES: dict[str, dict[str, Any]] = {
     "sgd": {"color": "0.15", "ls": "--"},
+    "greedy": {"color": "0.5"},
     "constant": {"color": "0.6", "ls": ":"},
+    "reference": {"color": "k", "ls": ":"},
 }
 FLOOR = 1e-16
 
@@ -41,11 +43,12 @@ def curves_figure(
         panels = ("sq_dist", "train_loss", *tested[:1])
     for panel in panels:
         check_choice("panel", panel, TITLES)
-    figure = Figure(figsize=(0.6 + 4 * len(panels), 3.7), dpi=110, layout="constrained")
+    figure = Figure(figsize=(0.6 + 4 * len(panels), 4), dpi=110, layout="constrained")
     for axes, panel in zip(figure.subplots(1, len(panels), squeeze=False)[0], panels, strict=True):
         draw_curves(axes, results, panel)
     lines = figure.axes[0].get_lines()
-    figure.axes[0].legend(lines, [literal(name) for name in results], frameon=False, fontsize=9)
+    names, columns = [literal(name) for name in results], min(2 * len(panels), 5)
+    figure.legend(lines, names, loc="outside lower center", ncols=columns, frameon=False)
     if title:
         figure.suptitle(literal(title))
     return figure
@@ -61,13 +64,16 @@ def draw_curves(
             steps = np.unique(np.linspace(0, values.shape[1] - 1, 1001).round().astype(int))
             values = values[:, steps].clip(FLOOR)
         low, middle, high = np.quantile(values, [0.25, 0.5, 0.75], axis=0)
-        style = BASELINE_STYLES.get(name.split()[0].lower(), {"color": (colours or {}).get(name)})
+        style = BASELINE_STYLES.get(
+            name.split(" (")[0].rstrip("-. 0123456789").lower(),
+            {"color": (colours or {}).get(name)},
+        )
         (line,) = axes.plot(steps, middle, **style)
         axes.fill_between(steps, low, high, color=line.get_color(), alpha=0.15, lw=0)
         lowest, highest = min(lowest, np.nanmin(middle)), max(highest, np.nanmax(middle))
     if panel != "usefulness" and lowest > 0 and highest > 100 * lowest:
         axes.set_yscale("log")
-    axes.set(title=TITLES[panel], xlabel="student updates")
+    axes.set(title=TITLES[panel], xlabel="student updates (median and quartiles)")
     axes.title.set_fontsize(11)
     axes.spines[["top", "right"]].set_visible(False)
 

@@ -7,7 +7,7 @@ from imt_gym import View
 from imt_gym.arrays import Array
 
 if TYPE_CHECKING:
-    from imt_agents.course import Course
+    from imt_agents.make_env import MakeEnv
 
 
 @runtime_checkable
@@ -41,7 +41,7 @@ class Learner(Teacher, Protocol):
     - `pictures()`: a dict of RGB arrays to show in TensorBoard.
     """
 
-    def learn(self, make_env: "Course", steps: int, report: Report) -> None: ...
+    def learn(self, make_env: "MakeEnv", steps: int, report: Report) -> None: ...
 
 
 @runtime_checkable

@@ -13,14 +13,14 @@ from stable_baselines3.common.logger import Logger
 from stable_baselines3.common.noise import NormalActionNoise
 from stable_baselines3.common.vec_env import VecEnv, VecEnvWrapper
 
-from imt_agents.course import Course
+from imt_agents.make_env import MakeEnv
 from imt_agents.protocol import Report
 from imt_agents.runs.weights import Part, load_weights, save_weights
 from imt_agents.settings import check_type
 from imt_gym import Spec, TeachingError, View
 from imt_gym.arrays import Array, to_numpy
 from imt_gym.episodes import Episodes
-from imt_gym.errors import check_choice, check_count, keywords
+from imt_gym.errors import check_choice, check_count, check_number, keywords
 from imt_gym.sb3_env import TeachingVecEnv
 
 ALGORITHMS: dict[str, tuple[Any, tuple[str, ...]]] = {
@@ -61,8 +61,16 @@ class Sb3:
         for name, value in arguments.items():
             known = [*own, *(name for name in keywords(kind) if name not in OURS)]
             check_choice(f"setting for {algorithm}:", name, known)
-            if name not in ("train_freq", "ent_coef"):  # these take several types
+            if name != "train_freq":  # it takes several types
                 check_type(name, value, theirs[name].default)
+            if name in ("gamma", "gae_lambda", "tau"):
+                check_number(name, value, 0, 1)
+            elif name in ("n_epochs", "n_steps", "batch_size", "buffer_size"):
+                check_count(name, value, 1, 10**9)
+        if not spec.features:
+            raise TeachingError(
+                f"{algorithm} reads the observation, so `features` cannot be empty."
+            )
 
         lesson = spec.lesson
         self.spec, self.default_steps, self.steps_done = spec, default_steps, 0
@@ -92,7 +100,7 @@ class Sb3:
     def act(self, observations: Array, view: View) -> Array:
         return self.model.predict(to_numpy(observations), deterministic=True)[0]
 
-    def learn(self, make_env: Course, steps: int, report: Report) -> None:
+    def learn(self, make_env: MakeEnv, steps: int, report: Report) -> None:
         envs = make_env.sb3(self.students, reward=self.reward, stagger=self.stagger)
         self.model.set_env(ScaledRewards(envs, self.reward_scale))
         seed = np.random.SeedSequence([self.spec.seed, self.steps_done]).generate_state(1)[0]

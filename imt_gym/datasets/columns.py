@@ -23,8 +23,11 @@ def fold(name: Any) -> str:
     return text[:-1] if text.endswith(".") and text[-2:-1].isalpha() else text
 
 
-def encode_frames(frames: list[Any], notes: list[str]) -> list[Array | None]:
-    """Each DataFrame as a matrix, encoded like the first. `notes` gains what was done."""
+def encode_frames(frames: list[Any], notes: list[str], as_is: bool) -> list[Array | None]:
+    """Each DataFrame as a matrix, encoded like the first. `notes` gains what was done.
+
+    With `as_is`, columns are only put in the same order: given weights count on every one.
+    """
     train = frames[0]
     check_size(*train.shape)
     for frame in frames[1:]:
@@ -37,6 +40,8 @@ def encode_frames(frames: list[Any], notes: list[str]) -> list[Array | None]:
         for f in frames
         if f is not None
     ]
+    if as_is:
+        return [None if frame is None else given.pop(0).to_numpy() for frame in frames]
     ends = np.cumsum([len(frame) for frame in given])
 
     blocks: list[Array] = []
@@ -46,7 +51,7 @@ def encode_frames(frames: list[Any], notes: list[str]) -> list[Array | None]:
         if column.isna().all() and not fold(name):
             continue
         if reason := _reason_to_drop(column, len(train), name):
-            notes.append(f"dropped {name!r}: {reason}")
+            notes.append(f"dropped {name or 'the unnamed column'!r}: {reason}")
             continue
         encode = _numbers if pd.api.types.is_numeric_dtype(column) else _categories
         blocks.append(encode(column, len(train), name, notes))
@@ -57,26 +62,32 @@ def encode_frames(frames: list[Any], notes: list[str]) -> list[Array | None]:
     return [None if frame is None else next(matrices) for frame in frames]
 
 
-def tidy(column: pd.Series, name: Any) -> pd.Series:
-    """A column as numbers, or as text in which spacing and letter case make no difference."""
+def tidy(column: pd.Series, name: Any, as_classes: bool = False) -> pd.Series:
+    """A column as numbers, or as text in which each value has its first spelling throughout."""
     if pd.api.types.is_bool_dtype(column):
         column = column.astype(object)
     elif pd.api.types.is_numeric_dtype(column):
         return column
     codes, values = pd.factorize(column)
     text = pd.Series([fold(value) for value in values], dtype=object)
-    text = text.mask(text.isin(MISSING))
-    numbers = _as_numbers(text.dropna(), name)
-    tidied = text if numbers is None else numbers.reindex(text.index)
+    missing = text.isin(MISSING)
+    numbers = _as_numbers(text[~missing], name)
+    if numbers is not None:
+        return numbers.reindex(codes).reset_index(drop=True)
+    if as_classes:  # "-" beside "+", and "NA" beside "EU", are classes like their neighbours
+        others = text[~missing]
+        missing &= ~((text == "-") & others.eq("+").any())
+        missing &= ~((text == "na") & others.str.len().eq(2).all())
+    spelled = pd.Series([" ".join(str(value).split()) for value in values], dtype=object)
+    tidied = spelled.groupby(text).transform("first").mask(missing)
     return tidied.reindex(codes).reset_index(drop=True)
 
 
 def _as_numbers(text: pd.Series, name: Any) -> pd.Series | None:
     """The numbers that these distinct values spell, or None if they are words."""
     bare = text.replace({"−": "-", r"(?<=\d)[ '’](?=\d{3}\b)": ""}, regex=True).astype(str)
-    bare = bare.str.replace(
-        r"^\((.*)\)$|^(.*\d)-$", r"-\1\2", regex=True
-    )  # accountants' minus signs
+    # Accountants' minus signs: (3) and 3-.
+    bare = bare.str.replace(r"^\((.*)\)$|^(.*\d)-$", r"-\1\2", regex=True)
     bare = bare.str.replace(r"\s?[$€£¥%]\s?", "", regex=True)
     numeric = bare.str.fullmatch(r"[-+]?[\d.,]*\d[.,]?(e[-+]?\d+)?")
     if not numeric.any() or numeric.mean() <= 0.5:
@@ -117,7 +128,7 @@ def _reason_to_drop(column: pd.Series, training_rows: int, name: Any) -> str | N
     if len(values) >= 10 and (values == values.round()).all() and column.dropna().is_unique:
         counts_rows = values.max() - values.min() < 1.1 * len(values)
         if IDENTIFIER.search(fold(re.sub(r"(?<=[a-z])I[dD]$", " id", str(name)))) or counts_rows:
-            return "it numbers the rows, like an identifier"
+            return "its whole numbers all differ, like an identifier"
     return None
 
 

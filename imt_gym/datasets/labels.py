@@ -57,7 +57,7 @@ def find_classes(y: Array, student: Any) -> tuple[Any, ...]:
             f"y_train has {len(values):,} distinct labels, and the limit is {MAX_CLASSES:,} "
             "classes. Is it an identifier, or numbers stored as text?"
         )
-    return tuple(values.tolist())
+    return tuple(sorted(values.tolist(), key=str.casefold) if is_text else values.tolist())
 
 
 def encode_labels(name: str, y: Array, classes: tuple[Any, ...]) -> Array:

@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from imt_gym.arrays import Array, to_numpy
+from imt_gym.arrays import Array
 from imt_gym.datasets.labels import as_column, encode_labels, find_classes
 from imt_gym.errors import TeachingError, check_count, check_number
 from imt_gym.students import Linear, Student, make_student
@@ -40,10 +40,11 @@ def prepare_task(
     check_count("horizon", horizon, 1, MAX_HORIZON)
     splits = {"train": (x_train, y_train), "test": (x_test, y_test), "val": (x_val, y_val)}
     notes: list[str] = []
+    as_is = w0 is not None or w_star is not None
     if hasattr(x_train, "columns"):
         from imt_gym.datasets.columns import encode_frames
 
-        encoded = encode_frames([x for x, _ in splits.values()], notes)
+        encoded = encode_frames([x for x, _ in splits.values()], notes, as_is)
         splits = {name: (x, splits[name][1]) for name, x in zip(splits, encoded, strict=True)}
     xs, raw_ys = _read_splits(splits)
     classes = find_classes(raw_ys["train"], student)
@@ -54,7 +55,7 @@ def prepare_task(
     notes.append(f"student: {model.kind}" + (f", {len(classes)} classes" if classes else ""))
 
     scaler = Scaler(np.zeros(features), np.ones(features), 0.0, 1.0)
-    if standardize or (standardize is None and w0 is None and w_star is None):
+    if standardize or (standardize is None and not as_is):
         scaler = _standardize(xs, ys, regression=not classes)
         notes.append("features standardised on the training split")
     x, y = as_finite("x_train", xs["train"]), ys["train"]
@@ -66,7 +67,7 @@ def prepare_task(
     if lr is None:
         lr = default_lr(model, x, horizon, l2)
         notes.append(f"lr = {lr:g}")
-    start = as_weights("w0", model.start() if w0 is None else to_numpy(w0), model.size)
+    start = as_weights("w0", model.start() if w0 is None else w0, model.size)
     if w_star is None:
         w_star = _sound_target(model, x, as_labels(y, model), start, l2)
         notes.append(f"w* fitted, {np.linalg.norm(w_star - start):.3g} away from w0")
@@ -86,7 +87,7 @@ def prepare_task(
         held_out=held_out,
         student=model,
         w0=start,
-        w_star=to_numpy(w_star),
+        w_star=w_star,
         lr=lr,
         horizon=horizon,
         batch_size=batch_size,

@@ -36,7 +36,7 @@ def make_student(student: Any, features: int, classes: int, bias: bool = True) -
     if made.loss.classes != classes:
         raise TeachingError(
             f"The {made.kind} student does not fit labels with {classes} classes. "
-            f"Use student={loss_for(classes, 1).name!r}."
+            f"Use student={loss_for(classes, 1).name!r}, or 'least_squares' if they are numbers."
         )
     if not bias and not isinstance(made, Linear):
         raise TeachingError("bias=False is for linear students. Build the network without biases.")

@@ -8,6 +8,7 @@ import pandas as pd
 import pytest
 
 from imt_gym import Task, TeachingError
+from imt_gym.datasets.columns import fold
 
 RNG = np.random.default_rng(0)
 FRAME = pd.DataFrame(
@@ -33,7 +34,7 @@ def spelled(form, **options):
 def assert_same(task, expected):
     for name in ("x_train", "y_train", "x_test", "y_test", "w_star"):
         np.testing.assert_allclose(getattr(task, name), getattr(expected, name), atol=1e-7)
-    assert task.classes == expected.classes
+    assert tuple(map(fold, task.classes)) == expected.classes
     np.testing.assert_allclose(task.scaler.x_mean, expected.scaler.x_mean)
 
 
@@ -122,6 +123,7 @@ def test_awkward_columns_are_handled_and_named():
     ("text", "encoding", "cause"),
     [
         (CLEAN.replace("outcome", "outcomes"), "utf-8", "Did you mean 'outcomes'"),
+        (FRAME.to_csv().replace("outcome", "outcomes"), "utf-8", "from: income, ratio"),
         (CLEAN.replace("ratio", "Outcome"), "utf-8", "Several columns"),
         (CLEAN, "utf-16", "not UTF-8"),
         ("", "utf-8", "no header"),
@@ -144,3 +146,37 @@ def test_too_large_a_file_is_refused_before_it_is_read():
         file.truncate(10**10)  # sparse, so it takes no room
     with pytest.raises(TeachingError, match="limits"):
         Task.from_table("huge.csv", "outcome")
+
+
+def test_dots_are_thousands_where_commas_are_decimals():
+    rows = [(income, 1.5 + i / 100, i % 2) for i, income in enumerate(range(500, 3000, 125))]
+    lines = [
+        f"{income:_};{height:.2f};{y}".replace(".", ",").replace("_", ".")
+        for income, height, y in rows
+    ]
+    task = read("income;height;y\n" + "\n".join(lines), target="y")
+    raw = np.vstack([task.x_train, task.x_test]) * task.scaler.x_scale + task.scaler.x_mean
+    np.testing.assert_allclose(np.sort(raw, axis=0), np.array(rows)[:, :2])
+    with pytest.raises(TeachingError, match="is the dot a decimal mark"):
+        read("income;height;y\n" + "\n".join(lines).replace(",", ""), target="y")
+
+
+@pytest.mark.parametrize("classes", [("+", "-"), ("+", "-", "0"), ("AS", "EU", "NA"), ("a", "B")])
+def test_classes_that_look_missing_are_kept_as_they_are_spelled(classes):
+    labels = np.resize(classes, 50)
+    task = read(FRAME.assign(outcome=labels).to_csv(index=False))
+    assert task.classes == classes == Task.from_arrays(FRAME[["ratio"]], labels).classes
+    assert len(task.y_train) + len(task.y_test) == 50
+
+
+def test_given_weights_keep_every_column_of_a_dataframe():
+    x = pd.DataFrame({"t": np.arange(50.0), "ratio": FRAME.ratio, "one": 1.0})
+    np.testing.assert_equal(
+        Task.from_arrays(x, FRAME.outcome, w_star=[1, 2, 3], bias=False).x_train, x.to_numpy()
+    )
+
+
+def test_columns_can_be_dropped_or_made_categorical():
+    frame = FRAME.assign(postcode=np.resize([2139, 94305, 10001], 50))
+    task = Task.from_table(frame, "outcome", drop=["City", "income"], categorical=["postcode"])
+    assert task.x_train.shape[1] == 1 + 3 and frame.postcode.dtype == int

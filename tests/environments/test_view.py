@@ -1,5 +1,6 @@
 """What each knowledge setting lets a teacher read, and that nothing else leaks."""
 
+import contextlib
 import dataclasses
 
 import numpy as np
@@ -140,3 +141,44 @@ def test_a_screening_student_rejects_inputs_far_from_their_class():
     x, y = envs.task.x_train, envs.task.y_train
     distances = np.linalg.norm(x - np.array([x[y == k].mean(0) for k in (0, 1)])[y], axis=1)
     np.testing.assert_equal(envs.last_batch.weight[:, 0], distances <= np.quantile(distances, 0.9))
+
+
+@pytest.mark.parametrize("device", [None, "cpu"])
+def test_writing_into_the_core_never_moves_the_student(device):
+    options = {"optimizer": "momentum", "batch_size": 2, "device": device}
+    meddled, honest = make_vec(**options), make_vec(**options)
+    meddled.reset(seed=0), honest.reset(seed=0)
+    for _ in range(4):
+        core = meddled.view.core
+        arrays = [*core.state[:3], *core.state.slots, core.state.pending, core.rows]
+        for array in [core.x, core.y, core.prediction, core.target, *arrays]:
+            with contextlib.suppress(ValueError):
+                array[:] = 0
+        np.testing.assert_allclose(meddled.step(AS_DRAWN)[1], honest.step(AS_DRAWN)[1], rtol=0)
+    np.testing.assert_equal(meddled.weights, honest.weights)
+
+
+def test_a_validation_reward_puts_nothing_of_a_hidden_student_in_the_observation():
+    env = make(knowledge="hidden_student", reward="validation_loss")
+    np.testing.assert_equal(
+        *(env.reset(seed=0, options={"w0": np.full(4, w)})[0] for w in (0.0, 3.0))
+    )
+
+
+@pytest.mark.parametrize(
+    ("use", "cause"),
+    [
+        (lambda view: view.query(rows=[1, 2]), "shape"),
+        (lambda view: view.query(rows=[[45]]), "below the pool's 45"),
+        (lambda view: view.query(np.ones((5, 2, 2))), "shape"),
+        (lambda view: view.project(np.ones((4, 5))), "direction has shape"),
+        (lambda view: view.encode(y=[1, 0]), "y has shape"),
+        (lambda view: view.encode(lam=0.5), "takes x or y"),
+    ],
+)
+def test_the_view_names_a_wrong_argument(use, cause):
+    envs = make_vec(students=5)
+    envs.reset(seed=0)
+    assert envs.view.encode(y=1.0).tolist() == [2] * 5
+    with pytest.raises(TeachingError, match=cause):
+        use(envs.view)

@@ -9,6 +9,7 @@ from support import SHORT, THESIS_STATE, small_task
 from imt_agents import evaluate, load, train
 from imt_agents.catalog import hire
 from imt_agents.course import Course
+from imt_agents.make_env import MakeEnv
 from imt_agents.reinforce import advantages
 from imt_agents.samples import distance_to_data, taught_examples
 from imt_agents.simulation import own_aim
@@ -73,7 +74,7 @@ def test_the_untrained_direction_policy_is_greedy(capability, optimizer):
 def test_the_direction_policys_slope_is_autograds(options):
     options = options | {"task": small_task("softmax"), "device": "cpu", "init": "random"}
     teacher, course, _ = hire("reinforce", Course("IMT/Mixup-v0", options))
-    envs = course(5)
+    envs = MakeEnv(course)(5)
     envs.reset(seed=0)
     rollout, moment = teacher.policy.rollout(np.random.default_rng(0)), envs.view.core
     actions = rollout.sample(None, envs.view)

@@ -34,11 +34,12 @@ class DiesOnce:
     def act(self, observations, view):
         return view.scores.argmin(1)
 """
-# The nodes start in a folder of their own, so that no relative path of the driver's exists for them.
+# The nodes start in a folder of their own, where the driver's relative paths lead nowhere.
 CLUSTER = """
 set -e
 ip link set lo up
-node="--node-ip-address 127.0.0.1 --num-cpus 1 --object-store-memory 100000000 --disable-usage-stats"
+node="--node-ip-address 127.0.0.1 --num-cpus 1 --disable-usage-stats"
+node="$node --object-store-memory 100000000"
 mkdir nodes
 (cd nodes; ray start --head --port 6399 --include-dashboard false --temp-dir "$RAY_FOLDER" $node)
 (cd nodes; ray start --address 127.0.0.1:6399 $node)

@@ -313,3 +313,61 @@ def test_each_ready_teacher_beats_greedy(name):
         evaluate(name, episodes=8, env_kwargs=options, curve_points=1).mean_dist
         < 0.995 * greedy.mean_dist
     )
+
+
+class Recording(Declining):
+    """Notes what its training environments show."""
+
+    seen = []  # noqa: RUF012
+
+    def learn(self, make_env, steps, report):
+        envs = make_env(2)
+        envs.reset()
+        self.seen.append((envs.view.rows.tolist(), envs.task.w_star.any()))
+        with pytest.raises(TeachingError, match="cannot change knowledge"):
+            make_env(2, knowledge="omniscient")
+
+
+def test_a_learner_gets_new_episodes_on_resuming_and_never_a_hidden_target():
+    train(Recording, SHORT, "run", env_kwargs={"knowledge": "hidden_target"}, steps=5, episodes=0)
+    train(Recording, out="run", resume=True, steps=10, episodes=0)
+    (first, saw_target), (second, _) = Recording.seen
+    assert first != second and not saw_target
+
+
+def test_resuming_accepts_the_original_call_but_no_smaller_budget():
+    call = QUICK | {"env_kwargs": {"features": "budget", "horizon": 20}}
+    train("reinforce", SHORT, "run", **call)
+    train("reinforce", SHORT, "run", resume=True, **call)
+    train(out="run", resume=True, env_kwargs={"lr": 0.1}, episodes=0)
+    with pytest.raises(TeachingError, match="steps must be"):
+        train(out="run", resume=True, steps=0)
+
+
+def test_a_run_that_fails_at_once_can_be_corrected_even_in_the_working_directory():
+    with pytest.raises(TeachingError, match="out of range"):
+        train("constant", SHORT, ".", action=7)
+    train("constant", SHORT, ".", action=1, episodes=2)
+    assert Path("result.json").exists()
+
+
+@pytest.mark.parametrize("agent", ["curriculum", "planner"])
+def test_a_saved_teacher_is_rebuilt_for_other_options(agent):
+    env_id, settings = "IMT/Select-MoonsShort-v0", {"rounds": 3} if agent == "planner" else {}
+    train(agent, env_id, "run", env_kwargs={"horizon": 20}, episodes=0, **settings)
+    np.testing.assert_equal(
+        evaluate("run", episodes=3, env_kwargs={"horizon": 40}).sq_dist,
+        evaluate(agent, env_id, 3, env_kwargs={"horizon": 40}, **settings).sq_dist,
+    )
+
+
+def test_compare_gives_each_setting_to_the_teachers_that_take_it():
+    env_id = "IMT/Smoothing-Moons-v0"
+    compared = compare(["smoothing", "ready:smoothing"], env_id, 3, lam=0.5)
+    assert compared.title == env_id
+    assert (
+        compared.results["smoothing"].mean_dist
+        == evaluate("smoothing", env_id, 3, lam=0.5).mean_dist
+    )
+    with pytest.raises(TeachingError, match="Unknown setting"):
+        compare(["smoothing", "greedy"], env_id, 3, lamb=0.5)

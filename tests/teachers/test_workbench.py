@@ -12,7 +12,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 from scipy import stats
-from support import ROOT, SHORT
+from support import ROOT, SHORT, small_task
 
 from imt_agents import evaluate
 from imt_agents.workbench import tables
@@ -174,3 +174,18 @@ def test_reproduce_draws_the_figures_that_are_asked_for():
         "figure-2.6.png",
         "scores.json",
     ]
+
+
+def test_a_changed_task_file_or_teacher_makes_a_new_job():
+    Path("sweep.toml").write_text(
+        'agents = "mine.py:Raises"\nenvs = "IMT/Label-v0"\ntask = ["a.npz", "Moons"]'
+    )
+
+    def names(l2, teachers):
+        small_task(l2=l2).save("a.npz")
+        Path("mine.py").write_text(teachers)
+        return {job.name for job in read_sweep(Path("sweep.toml"))}
+
+    first = names(0.1, TEACHERS)
+    assert len(first) == 2 and first == names(0.1, TEACHERS)
+    assert len(first & names(0.2, TEACHERS)) == 1 and not first & names(0.1, TEACHERS + "# edited")

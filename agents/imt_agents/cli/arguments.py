@@ -28,14 +28,24 @@ class TaskArguments:
     """The table's column to predict."""
     student: Name = None
     """For a table: logistic, softmax, least_squares or mlp. By default the labels decide."""
+    drop: tuple[str, ...] = ()
+    """Columns of the table to leave out."""
+    categorical: tuple[str, ...] = ()
+    """Columns of numbers that are really categories, such as postcodes."""
 
     def load(self) -> Task | str | None:
         """A table is made into a task here, saying what was chosen."""
-        if self.target is None and self.student is None:
+        if not (self.target or self.student or self.drop or self.categorical):
             return self.task
         if self.task is None or self.target is None:
-            raise TeachingError("--target and --student go with --task TABLE --target COLUMN.")
-        task = Task.from_table(self.task, self.target, student=self.student)
+            raise TeachingError("To use a table, give both --task TABLE and --target COLUMN.")
+        task = Task.from_table(
+            self.task,
+            self.target,
+            student=self.student,
+            drop=self.drop,
+            categorical=self.categorical,
+        )
         say("\n  ".join([f"{self.task}:", *task.notes]))
         return task
 

@@ -2,12 +2,14 @@
 
 import inspect
 import json as json_module
+import shlex
 from pathlib import Path
 from typing import Any
 
 from imt_agents.catalog import TEACHERS
 from imt_agents.cli.arguments import Count, Environment, Name, Pairs, Place, parse, say
 from imt_agents.ready import READY, command
+from imt_agents.workbench.suite import SUITE
 from imt_gym import ENVIRONMENTS, TeachingError
 from imt_gym.capabilities import CAPABILITIES
 from imt_gym.registry import PAIRS
@@ -31,7 +33,8 @@ def train(
         seed: By default 0.
         out: The run folder. By default a new one under runs/.
         resume: Continue the run in --out from its last checkpoint.
-        steps: The training budget, in environment steps. By default the agent's own.
+        steps: The budget in environment steps, rounded up to whole updates. By default the
+            agent's own.
         set: The agent's settings, as in --set gamma=0.99 learning_rate=0.01.
         episodes: How many unseen episodes to score on. By default 200, or 16 for a network.
         json: Print the scores as JSON in place of the table.
@@ -56,13 +59,17 @@ def train(
             )
         except (KeyboardInterrupt, OSError):
             if bar.folder:
-                say(f"To go on from the last checkpoint: imt-gym train --resume --out {bar.folder}")
+                own = [] if agent is None or agent in TEACHERS else ["--agent", agent]
+                words = shlex.join(["--resume", "--out", str(bar.folder), *own])
+                say(f"To go on from the last checkpoint: imt-gym train {words}")
             raise
     folder = teacher.run_folder
     if episodes != 0:
         scores = json_module.loads((folder / "result.json").read_bytes())
         show_scores(scores | {"run": str(folder)}, json)
-        say(f"Plot:  {folder / 'curves.png'}")
+        say(f"Steps: {scores['steps_trained']:,}\nPlot:  {folder / 'curves.png'}")
+    if hasattr(teacher, "learn") and not hasattr(teacher, "save"):
+        say("The teacher has no save and load, so the folder holds no weights.")
     say(f"Run:   {folder}\nWatch: tensorboard --logdir {folder.parent}")
 
 
@@ -105,10 +112,17 @@ def compare(
     panels: tuple[str, ...] = (),
     json: bool = False,
 ) -> None:
-    """Score several teachers, and the baselines, on the same episodes. It takes evaluate's options.
+    """Score several teachers, and the baselines, on the same episodes.
 
     Args:
         teachers: Run folders, names from `imt-gym list`, or file.py:Class.
+        agent: For the run folder of a teacher of your own: its file.py:Class.
+        set: Settings, for the teachers that take them.
+        episodes: By default 200, or 16 for a network.
+        seed: Chooses the episodes.
+        plot: Save the curves to this .png, .pdf or .svg file.
+        panels: What to plot: sq_dist, train_loss, test_loss, test_accuracy, difficulty, usefulness.
+        json: Print the scores as JSON in place of the table.
     """
     from imt_agents import comparison
     from imt_agents.cli.display import show_scores
@@ -168,6 +182,7 @@ def list_(json: bool = False) -> None:
     print("\nAgents. One of your own is file.py:Class or module:Class.")
     for name, summary in summaries.items():
         print(f"  {name:<19}{summary}")
+    print(f"\nBenchmark problems: {', '.join(SUITE)}.")
     print("\nReady teachers, each with the command that trained it.")
     for name, made_by in ready.items():
         print(f"  {name:<19}{made_by}")

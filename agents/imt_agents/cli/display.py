@@ -19,9 +19,12 @@ class Bar:
     def __init__(self, progress: Progress) -> None:
         self.progress, self.task = progress, progress.add_task("starting", total=None)
         self.folder: Path | None = None
+        self.scores: dict[str, float] = {}
 
     def update(self, done: int, total: int, scores: dict[str, float], folder: Path) -> None:
-        self.folder = folder
+        if not self.progress.console.is_terminal and scores and scores is not self.scores:
+            say(f"{done:,} of {total:,} steps: mean distance {scores['mean_dist']:.4g}")  # for logs
+        self.folder, self.scores = folder, scores
         text = f"mean distance {scores['mean_dist']:.3f}" if scores else "training"
         self.progress.update(
             self.task, completed=done, total=total, description=text if done < total else "scoring"
@@ -76,15 +79,14 @@ def show_table(title: str, rows: list[list[str]]) -> None:
         Column(Text(name), justify="right" if i else "left", overflow="fold")
         for i, name in enumerate(rows[0])
     )
-    table = Table(
-        *columns, title=Text(title), box=box.SIMPLE_HEAD, pad_edge=False, collapse_padding=True
-    )
+    table = Table(*columns, box=box.SIMPLE_HEAD, pad_edge=False, collapse_padding=True)
     for row in rows[1:]:
         table.add_row(*map(Text, row))
-    Console().print(table)
+    Console().print(Text(title), table)
 
 
 def _estimate(row: dict[str, Any], key: str, sign: str = "") -> str:
     low, high = row[f"{key}_interval"]
-    style = ".3f" if row[key] == 0 or 0.001 <= abs(row[key]) < 1000 else ".1e"
+    size = max(abs(row[key]), high - low)
+    style = ".3f" if size == 0 or 0.1 <= size < 1000 else ".4f" if 0.003 <= size < 0.1 else ".1e"
     return f"{row[key]:{sign}{style}} ±{(high - low) / 2:{style}}"

@@ -32,9 +32,9 @@ def benchmark(
         add: More agents, such as file.py:Class.
         agents: The agents to run, in place of the usual ones.
         quick: Only the short problems, with 2 seeds.
-        problems: Only these problems.
+        problems: Only these problems; `imt-gym list` names them.
         seeds: Training seeds for each learner. By default 3.
-        out: Jobs that are already finished here are skipped.
+        out: Finished jobs here are reused; the tables are rewritten for this run's selection.
         workers: Processes to use. By default one for each core.
         ray: Run on the Ray cluster at this address.
         json: Print the summary as JSON in place of the tables.
@@ -49,7 +49,8 @@ def benchmark(
     else:
         for title, rows in list(result_tables(summary).items())[:2]:
             show_table(title, rows)
-    say(f"A blank is a problem that the agent cannot take on; {out / 'summary.json'} says why.")
+    if summary["refused"]:
+        say(f"A blank is a problem that the agent cannot take on; {out / 'summary.json'} says why.")
     say(f"Tables and figures: {out}")
     if summary["failed"]:
         sys.exit(f"error: some jobs failed: {json_module.dumps(summary['failed'], indent=2)}")
@@ -71,7 +72,7 @@ def sweep(
     rows = run(file, out, workers, ray, _say_job)
     say(f"Results: {out / 'results.csv'}\nWatch:   tensorboard --logdir {out / 'jobs'}")
     if failures := sum("error" in row for row in rows):
-        sys.exit(f"error: {failures} of {len(rows)} jobs failed. Run again to retry only those.")
+        sys.exit(f"error: {failures} of {len(rows)} jobs failed; results.csv says why.")
 
 
 def reproduce(

@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from imt_agents.course import Course
+from imt_agents.make_env import MakeEnv
 from imt_agents.networks import GradientLearner
 from imt_agents.protocol import Report
 from imt_agents.reinforce.direction import DirectionPolicy
@@ -70,7 +70,7 @@ class Reinforce(GradientLearner):
     def act(self, observations: Array, view: View) -> Array:
         return self.policy.best(observations, view)
 
-    def learn(self, make_env: Course, steps: int, report: Report) -> None:
+    def learn(self, make_env: MakeEnv, steps: int, report: Report) -> None:
         settings, lesson, start = self.settings, self.spec.lesson, self.steps_done
         reward = lesson.reward.shaped if settings.shaped else lesson.config.reward
         envs = make_env(settings.students, reward=reward)

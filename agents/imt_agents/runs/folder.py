@@ -47,7 +47,7 @@ class RunFolder:
             f"{self.path} already exists, and a run never overwrites. "
             "Pass --resume (resume=True) to continue it, or choose another folder."
         )
-        if self.path.is_file() or (self.path.exists() and any(self.path.iterdir())):
+        if self.path.is_file() or (self.path.exists() and any(map(_counts, self.path.iterdir()))):
             raise taken
         built_in = isinstance(course.task, str) and course.task in TASKS
         described = config | {
@@ -58,15 +58,25 @@ class RunFolder:
         }
         final = self.path.resolve()
         final.parent.mkdir(parents=True, exist_ok=True)
-        with tempfile.TemporaryDirectory(prefix=f".{final.name}.", dir=final.parent) as scratch:
+        there = final.exists()  # then it may be someone's working directory, and must stay itself
+        with tempfile.TemporaryDirectory(
+            prefix=".draft", dir=final if there else final.parent
+        ) as scratch:
             draft = Path(scratch) / "run"
             write_json(draft / "config.json", described)
             for index, task in enumerate(() if built_in else course.tasks):
                 task.save(draft / "tasks" / f"{index}.npz")
-            try:
-                draft.replace(final)
-            except OSError:
-                raise taken from None
+            if not there:
+                try:
+                    draft.rename(final)
+                except OSError:  # another run got there first
+                    raise taken from None
+                return
+            with locked(final):
+                if (final / "config.json").exists():
+                    raise taken
+                for path in sorted(draft.iterdir(), reverse=True):  # config.json goes last
+                    path.rename(final / path.name)
 
     def config(self) -> dict[str, Any]:
         if not (self.path / "config.json").is_file():
@@ -79,9 +89,18 @@ class RunFolder:
             )
         return self._read("config.json", CONFIG | {"task": str | int, "student": str})
 
-    def lacks_student(self, options: dict[str, Any]) -> bool:
-        """Whether the run's student is the user's own code, which `options` gives again."""
-        return "task" in options and self.config()["student"] not in STUDENTS
+    def own_student(self, options: dict[str, Any]) -> dict[str, Any]:
+        """The `task` of `options`, if the run's student is the user's code, which no file holds."""
+        needed = "task" in options and self.config()["student"] not in STUDENTS
+        return {"task": options["task"]} if needed else {}
+
+    def discard(self) -> None:
+        """Remove what a run wrote if it failed before it learned anything, so it can be retried."""
+        for name in ("tasks", "checkpoints"):
+            shutil.rmtree(self.path / name, ignore_errors=True)
+        for pattern in ("events.out.tfevents.*", "progress.json", "config.json"):
+            for path in self.path.glob(pattern):
+                path.unlink()
 
     def course(self, options: dict[str, Any]) -> Course:
         config = self.config()
@@ -123,6 +142,11 @@ class RunFolder:
             if not isinstance(saved, dict) or not isinstance(saved.get(key), kind):
                 raise TeachingError(f"{path} is not from an imt-gym run: it has no valid {key!r}.")
         return dict(saved)
+
+
+def _counts(path: Path) -> bool:
+    """Whether this is more than what a run killed at its very start leaves."""
+    return path.name != ".lock" and not path.name.startswith(".draft")
 
 
 @contextmanager

@@ -92,7 +92,6 @@ class Monitor:
         return play(teacher, course, episodes, Purpose.SELECTION, curve_points=10)
 
     def _save(self, progress: Progress) -> None:
-        self.board.flush()
         if isinstance(self.teacher, Saveable):
             self.run.checkpoint(self.teacher, progress)
         self.progress, self.saved_at = progress, time.monotonic()

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 import torch
 
-from imt_agents.course import Course
+from imt_agents.make_env import MakeEnv
 from imt_agents.networks import GradientLearner
 from imt_agents.protocol import Report
 from imt_agents.seeds import RANGE
@@ -93,7 +93,7 @@ class Unrolled(GradientLearner):
             return as_actions(self.policy.from_observations(observations.T))
         return as_actions(self.policy(view.core))
 
-    def learn(self, make_env: Course, steps: int, report: Report) -> None:
+    def learn(self, make_env: MakeEnv, steps: int, report: Report) -> None:
         self.fit(make_env.first_training_seed, steps, report)
 
     def fit(self, first_seed: int, steps: int, report: Report) -> None:

@@ -8,7 +8,7 @@ import torch
 from torch.nn.functional import softplus
 
 from imt_agents import unrolled
-from imt_agents.course import Course
+from imt_agents.make_env import MakeEnv
 from imt_agents.networks import Perceptron
 from imt_agents.protocol import Report
 from imt_agents.samples import sample_sheet, taught_examples
@@ -136,7 +136,7 @@ class Vae(Generative):
         policy.decoder.requires_grad_(False)
         return policy
 
-    def learn(self, make_env: Course, steps: int, report: Report) -> None:
+    def learn(self, make_env: MakeEnv, steps: int, report: Report) -> None:
         if not self.steps_done:
             self._pretrain()
         super().learn(make_env, steps, report)

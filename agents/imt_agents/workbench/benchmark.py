@@ -10,7 +10,7 @@ from imt_agents.course import Course
 from imt_agents.seeds import Purpose
 from imt_agents.workbench import suite
 from imt_agents.workbench.executors import OnJob, run_jobs
-from imt_agents.workbench.jobs import Job
+from imt_agents.workbench.jobs import Job, source_of
 from imt_agents.workbench.report import Entry, write_report
 from imt_gym import TeachingError
 from imt_gym.errors import check_choice, check_count
@@ -32,6 +32,11 @@ def benchmark(
     """Run the suite, write its tables and figures to `out`, and return its summary."""
     seeds = (suite.QUICK_SEEDS if quick else suite.FULL_SEEDS) if seeds is None else seeds
     check_count("seeds", seeds, 1, 1000)
+    for agent in agents:
+        if Path(agent).is_dir():
+            raise TeachingError(
+                f"The benchmark trains each agent afresh. Name {agent}'s class, not its folder."
+            )
     for name in problems:
         check_choice("problem", name, suite.SUITE)
     names = problems or [
@@ -80,4 +85,5 @@ def _job(agent: str, problem: suite.Problem, seed: int, told: dict[str, Any] | N
         episodes=suite.EPISODES,
         test_options=problem.test_options,
         purpose=Purpose.BENCHMARK,
+        source=source_of(agent),
     )

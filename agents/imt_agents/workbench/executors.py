@@ -3,6 +3,7 @@
 import multiprocessing
 import os
 import threading
+import zipfile
 from collections.abc import Callable, Iterator
 from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor, as_completed
 from concurrent.futures.process import BrokenProcessPool
@@ -51,8 +52,11 @@ def run_jobs(
 
 
 def _read(path: Path) -> Result:
-    with np.load(path, allow_pickle=False) as arrays:
-        return Result(**arrays)
+    try:
+        with np.load(path, allow_pickle=False) as arrays:
+            return Result(**arrays)
+    except (EOFError, TypeError, ValueError, zipfile.BadZipFile) as error:
+        raise TeachingError(f"{path} is damaged. Delete it, and its job will run again.") from error
 
 
 def _on_cores(jobs: list[Job], workers: int) -> Finished:

@@ -5,6 +5,7 @@ that runs it needs no file of the driver's.
 """
 
 import hashlib
+import inspect
 import json
 import re
 import shutil
@@ -15,6 +16,7 @@ from typing import Any
 
 import numpy as np
 
+from imt_agents.catalog import TEACHERS, teacher_class
 from imt_agents.seeds import Purpose
 from imt_gym import Task
 from imt_gym.arrays import lazy
@@ -38,13 +40,9 @@ class Job:
     """Options that differ when the teacher is scored."""
     purpose: Purpose = Purpose.EVALUATION
     task: Task | None = None
+    task_name: str = ""
     source: bytes | None = None
-    """The file that `agent` names, if it names one."""
-
-    def __post_init__(self) -> None:
-        file = Path(self.agent.rpartition(":")[0])
-        if file.suffix == ".py" and self.source is None:
-            self.source = file.read_bytes()
+    """The file that defines a teacher of the user's; see `source_of`."""
 
     @lazy
     def name(self) -> str:
@@ -58,6 +56,13 @@ class Job:
             digest.update(np.ascontiguousarray(value).data.cast("B") if np.size(value) else b"")
         words = f"{self.env.rpartition('/')[2]}-{self.agent.rpartition(':')[2]}-seed{self.seed}"
         return f"{re.sub(r'[^A-Za-z0-9_-]', '_', words)}-{digest.hexdigest()[:10]}"
+
+
+def source_of(agent: str) -> bytes | None:
+    kind, file = teacher_class(agent), agent.rpartition(":")[0]
+    if agent in TEACHERS:
+        return None
+    return Path(file if file.endswith(".py") else inspect.getfile(kind)).read_bytes()
 
 
 def run_job(job: Job) -> Files | str:
@@ -83,18 +88,17 @@ def store(folder: Path, files: Files) -> None:
 
 
 def _train_and_score(job: Job, scratch: Path) -> Path:
-    from imt_agents.catalog import teacher_class
-    from imt_agents.evaluation import enter
+    from imt_agents.entrants import enter
     from imt_agents.playing import default_episodes, play
     from imt_agents.training import seed_everything, train
 
     teacher: Any = job.agent
-    if job.source is not None:
+    if job.source is not None and ".py:" in job.agent:
         file, _, name = job.agent.rpartition(":")
         (copy := scratch / Path(file).name).write_bytes(job.source)
         teacher = f"{copy}:{name}"
     folder, settings = scratch / "run", job.settings
-    options = job.options | ({"task": job.task} if job.task else {})
+    options = job.options | ({"task": job.task or job.task_name} if job.task_name else {})
     if hasattr(teacher_class(teacher), "learn"):
         teacher = train(
             teacher, job.env, folder, job.seed, options, steps=job.steps, episodes=0, **settings

@@ -114,8 +114,10 @@ def write_report(
     tables.write_text(out / "results.md", "\n".join(pages))
     pages = (f"% {title}\n{tables.latex(rows)}" for title, rows in titled.items())
     tables.write_text(out / "results.tex", "\n".join(pages))
-    save_figure(_scores_figure(summary), out / "scores.png")
-    save_figure(_curves_figure(runs, scales, agents), out / "curves.png")
+    figures = {"scores": _scores_figure(summary), "curves": _curves_figure(runs, scales, agents)}
+    for name, figure in figures.items():
+        save_figure(figure, out / f"{name}.png")
+        save_figure(figure, out / f"{name}.pdf")
     return summary
 
 
@@ -149,7 +151,7 @@ def result_tables(summary: dict[str, Any]) -> dict[str, list[list[str]]]:
         for agent, name in zip(agents, short, strict=True)
     ]
     return {
-        "Interquartile mean [95% interval]; SGD is 0 and the reference 1": [
+        "Interquartile mean [95% interval]; SGD is 0, the better of planner and greedy 1": [
             ["agent", *groups],
             *overall,
         ],
@@ -188,7 +190,7 @@ def _episode_rows(entries: list[Entry], scales: dict[str, Scale]) -> list[dict[s
 def _scores_figure(summary: dict[str, Any]) -> Figure:
     agents, groups = summary["agents"], summary["groups"]
     figure = Figure(
-        figsize=(1.2 + 2.6 * len(groups), 1.2 + 0.35 * len(agents)), layout="constrained"
+        figsize=(1.2 + 2.6 * len(groups), 1.2 + 0.35 * len(agents)), dpi=140, layout="constrained"
     )
     panels = figure.subplots(1, len(groups), sharey=True, squeeze=False)[0]
     for axes, (group, found) in zip(panels, groups.items(), strict=True):
@@ -200,7 +202,7 @@ def _scores_figure(summary: dict[str, Any]) -> Figure:
                 axes.plot(found[agent]["iqm"], place, "o", color=f"C{place}")
         for level in (0, 1):
             axes.axvline(level, color="0.6", ls=":")
-        axes.set(title=group, xlabel="score (SGD 0, reference 1)", ylim=(len(agents) - 0.5, -0.5))
+        axes.set(title=group, xlabel="score (SGD 0, planner 1)", ylim=(len(agents) - 0.5, -0.5))
     panels[0].set_yticks(range(len(agents)), [literal(name) for name in _short_names(agents)])
     return figure
 
@@ -210,10 +212,10 @@ def _curves_figure(
 ) -> Figure:
     columns = min(len(scales), 3)
     rows = -(-len(scales) // columns)
-    figure = Figure(figsize=(4 * columns, 2.8 * rows + 0.6), layout="constrained")
+    figure = Figure(figsize=(4 * columns, 2.8 * rows + 0.6), dpi=140, layout="constrained")
     names = dict(zip(agents, _short_names(agents), strict=True))
     keys: dict[str, Any] = {}
-    colours = {names[agent]: f"C{place}" for place, agent in enumerate(agents)} | {"reference": "k"}
+    colours = {names[agent]: f"C{place}" for place, agent in enumerate(agents)}
     for place, (problem, scale) in enumerate(scales.items()):
         results = {names[a]: Result.join(runs[problem, a]) for a in agents if (problem, a) in runs}
         results |= {"sgd": scale.sgd, "reference": scale.reference}

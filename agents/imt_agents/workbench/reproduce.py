@@ -70,7 +70,7 @@ class Experiments:
             logits = plane.outputs(task, w, *plane.grid)[0]
             axes.contour(*plane.grid, logits, [0], colors="k", linestyles=style)
             axes.plot([], [], "k", ls=style, label=name)
-        axes.legend(frameon=False, loc="lower left")
+        figure.legend(loc="outside lower center", ncols=3, frameon=False)
         axes.set_title("Figure 2.6: LAST's unconstrained labels at the first step")
         figure.colorbar(dots, label="synthesised label")
         return figure

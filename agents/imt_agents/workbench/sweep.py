@@ -7,9 +7,9 @@ import tomllib
 from pathlib import Path
 from typing import Any
 
-from imt_agents.catalog import teacher_class
+from imt_agents.seeds import MAX_SEED
 from imt_agents.workbench.executors import OnJob, run_jobs
-from imt_agents.workbench.jobs import Job
+from imt_agents.workbench.jobs import Job, source_of
 from imt_agents.workbench.tables import write_csv
 from imt_gym import Task, TeachingError
 from imt_gym.datasets import load_tasks
@@ -33,6 +33,7 @@ def sweep(
     rows = []
     for job, outcome in zip(jobs, run_jobs(jobs, Path(out), workers, ray, on_job), strict=True):
         row = {"job": job.name, "agent": job.agent, "env": job.env, "seed": job.seed}
+        row |= {"task": job.task_name} if job.task_name else {}
         row |= job.settings | {f"env.{name}": value for name, value in job.options.items()}
         rows.append(row | ({"error": outcome} if isinstance(outcome, str) else outcome.summary()))
     write_csv(Path(out) / "results.csv", rows)
@@ -60,37 +61,33 @@ def read_sweep(file: Path) -> list[Job]:
     for env in envs:
         options_of(env)
     for seed in seeds:
-        check_count("seed", seed, 0, 2**32 - 1)
+        check_count("seed", seed, 0, MAX_SEED)
 
-    task, options = None, _grid(_table(plan, "options"))
-    if plan.get("task") in tuple(TASKS):
-        options = [choice | {"task": plan["task"]} for choice in options]
-    elif "task" in plan:
-        path = file.parent / str(plan["task"])
-        task = Task.from_table(path, plan["target"]) if "target" in plan else load_tasks(path)[0]
+    options = _table(plan, "options")
+    if "task" in options:
+        raise TeachingError(f"In {file}, put task = ... at the top, not under [options].")
+    tasks = [_task(file, str(name), plan.get("target")) for name in _listed(plan.get("task", []))]
+    budget: dict[str, Any] = {"steps": plan.get("steps"), "episodes": plan.get("episodes")}
 
     jobs: list[Job] = []
     for agent in agents:
-        located = str(file.parent / agent) if ".py:" in agent else agent
-        teacher_class(located)
-        source = Path(located.rpartition(":")[0]).read_bytes() if ".py:" in agent else None
-        axes = envs, options, _grid(_table(settings, agent)), seeds
+        source = source_of(str(file.parent / agent) if ".py:" in agent else agent)
+        axes = envs, tasks or [{}], _grid(options), _grid(_table(settings, agent)), seeds
         _check_count(len(jobs) + math.prod(map(len, axes)))
         jobs += [
-            Job(
-                agent,
-                env,
-                seed,
-                chosen,
-                own,
-                plan.get("steps"),
-                plan.get("episodes"),
-                task=task,
-                source=source,
-            )
-            for env, chosen, own, seed in itertools.product(*axes)
+            Job(agent, env, seed, chosen, own, source=source, **budget, **task)
+            for env, task, chosen, own, seed in itertools.product(*axes)
         ]
     return jobs
+
+
+def _task(file: Path, name: str, target: str | None) -> dict[str, Any]:
+    """A job's task fields. A file's task travels with the job; a built-in needs only its name."""
+    if name in TASKS:
+        return {"task_name": name}
+    path = file.parent / name
+    task = Task.from_table(path, target) if target else load_tasks(path)[0]
+    return {"task_name": name, "task": task}
 
 
 def _listed(value: Any) -> list[Any]:

@@ -1,0 +1,46 @@
+"""The `make_env` that a learner is given."""
+
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from imt_agents.course import Course
+from imt_agents.seeds import Purpose, first_seed
+from imt_gym import TeachingError, make_sb3_env
+from imt_gym.episodes import Episodes
+from imt_gym.vector_env import TeachingVectorEnv
+
+if TYPE_CHECKING:
+    from imt_gym.sb3_env import TeachingVecEnv
+
+
+class MakeEnv:
+    """Makes environments to train on. A hidden target is not in them at all.
+
+    Unless `reset` is given a seed, they draw training episodes that this run has not yet seen.
+    """
+
+    def __init__(self, course: Course, steps_done: int = 0) -> None:
+        self.first_training_seed = first_seed(Purpose.TRAINING, course.seed)
+        self._env_id, self._steps_done = course.env_id, steps_done
+        self._options = course.options | {"task": course.lesson.tasks}
+
+    def __call__(self, num_envs: int, **options: Any) -> TeachingVectorEnv:
+        envs = TeachingVectorEnv(num_envs, **self._with(options))
+        self._seed(envs.episodes)
+        return envs
+
+    def sb3(self, num_envs: int, **options: Any) -> "TeachingVecEnv":
+        """The same as a Stable-Baselines3 `VecEnv`."""
+        envs = make_sb3_env(self._env_id, num_envs, **self._with(options))
+        self._seed(envs.episodes)
+        return envs
+
+    def _with(self, options: dict[str, Any]) -> dict[str, Any]:
+        for name in options.keys() & {"knowledge", "answers", "teacher_features"}:
+            raise TeachingError(f"A learner cannot change {name}. Set it for the whole run.")
+        return self._options | options
+
+    def _seed(self, episodes: Episodes) -> None:
+        episodes.seeds[:] = self.first_training_seed + np.arange(episodes.students)
+        episodes.episode += self._steps_done

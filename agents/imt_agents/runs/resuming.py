@@ -1,0 +1,70 @@
+"""The arguments of a run that is resumed. Any that the user repeats must agree with its own."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from imt_agents.catalog import TEACHERS, agent_name, teacher_class
+from imt_agents.course import Course
+from imt_agents.runs.folder import RunFolder, as_json
+from imt_gym import TeachingError
+from imt_gym.datasets.task_file import task_arrays
+from imt_gym.errors import check_count
+
+
+class Resumed(NamedTuple):
+    agent: str | type
+    course: Course
+    settings: dict[str, Any]
+    steps: int
+
+
+def resumed(
+    run: RunFolder,
+    agent: str | type | None,
+    env_id: str | None,
+    seed: int | None,
+    options: dict[str, Any],
+    settings: dict[str, Any],
+    steps: int | None,
+) -> Resumed:
+    saved, progress = run.config(), run.progress()
+    if agent is None and saved["agent"] not in TEACHERS:
+        raise TeachingError(f"Name your teacher to resume it: --agent {saved['agent']}")
+    agent, course = agent or saved["agent"], run.course(run.own_student(options))
+    if "task" in options and not _same_tasks(course, course.vary(task=options["task"])):
+        raise TeachingError(f"{run.path} was started on another task. Leave it out to resume.")
+    again = course.vary(**options)
+    pairs = {
+        "agent": (agent_name(agent).rpartition(":")[2], saved["agent"].rpartition(":")[2]),
+        "env": (env_id, saved["env"]),
+        "seed": (seed, saved["seed"]),
+        **{key: (value, saved["settings"].get(key)) for key, value in settings.items()},
+        **{key: (_in_effect(again, key), _in_effect(course, key)) for key in options},
+    }
+    for key, (given, stored) in pairs.items():
+        if given is not None and as_json(given) != as_json(stored):
+            raise TeachingError(
+                f"{run.path} was started with {key}={stored!r}, not {given!r}. "
+                "Leave it out to resume, or train in a new folder."
+            )
+    kind = teacher_class(agent)
+    if hasattr(kind, "learn") and not (hasattr(kind, "save") and hasattr(kind, "load")):
+        raise TeachingError(f"{saved['agent']} has no save and load, so it cannot be resumed.")
+    if steps is not None and progress is not None:
+        check_count("For this run, steps", steps, min(progress.last, saved["steps"]), 10**15)
+    return Resumed(agent, course, saved["settings"], saved["steps"] if steps is None else steps)
+
+
+def _in_effect(course: Course, option: str) -> Any:
+    if option in ("lr", "horizon", "batch_size", "features"):
+        return getattr(course.lesson, option)
+    return getattr(course.config, option, course.config.capability_options.get(option))
+
+
+def _same_tasks(a: Course, b: Course) -> bool:
+    return len(a.tasks) == len(b.tasks) and all(
+        np.array_equal(ours, theirs)
+        for pair in zip(a.tasks, b.tasks, strict=True)
+        for ours, theirs in zip(*(task_arrays(task).values() for task in pair), strict=True)
+    )
