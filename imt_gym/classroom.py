@@ -69,8 +69,8 @@ def step(lesson: "Lesson", state: State, rows: Array, actions: Array) -> State:
 class Moment:
     """The students just before a step, with the rows (C, N) drawn for it.
 
-    Each quantity is computed when first read, and once: an observation, a teacher and the step
-    share their work, and nobody pays for what they do not read.
+    Each quantity is computed when first read, and once: the observation and the step share
+    their work, and nobody pays for what they do not read.
     """
 
     def __init__(self, lesson: "Lesson", state: State, rows: Array) -> None:
@@ -259,9 +259,8 @@ class Moment:
 
         where, total = namespace(gradient).where, state.pending + gradient
         due = (state.step + 1) % lesson.batch_size == 0
-        if (
-            lesson.device is None and not due.any()
-        ):  # on a GPU, asking would cost more than it saves
+        # On a GPU, asking whether any is due would cost more than it saves.
+        if lesson.device is None and not due.any():
             return state._replace(step=state.step + 1, pending=total), batch
         weights, slots = self._update(total / lesson.batch_size)
         weights = where(due, weights, state.weights)
@@ -269,13 +268,11 @@ class Moment:
         return State(weights, state.step + 1, state.task, slots, where(due, 0.0, total)), batch
 
     def _tangent(self, trial: Trial, direction: Array) -> Array:
+        """J·direction. For a linear student J·δ is its output less the target's, which is known."""
         known = self.__dict__
-        if (
-            self.lesson.linear
-            and direction is known.get("displacement")
-            and trial.forward is known.get("forward")
-        ):
-            return trial.forward.outputs - self.target_outputs  # J·δ, by linearity
+        drawn = trial.forward is known.get("forward")
+        if drawn and direction is known.get("displacement") and self.lesson.linear:
+            return trial.forward.outputs - self.target_outputs
         return trial.forward.tangent(direction)
 
     def _update(self, gradient: Array) -> tuple[Array, Slots]:

@@ -41,9 +41,8 @@ def animate(
                 film.append(renderer.frame(students, 0, trail))
         films.append(film)
     images = [Image.fromarray(np.hstack(row)) for row in zip(*films, strict=True)]
-    palette = images[-1].quantize(
-        128, Image.Quantize.FASTOCTREE
-    )  # one palette keeps the file small
+    # One palette for every frame keeps the file small.
+    palette = images[-1].quantize(128, Image.Quantize.FASTOCTREE)
     first, *rest = (image.quantize(palette=palette, dither=Image.Dither.NONE) for image in images)
     with atomic_write(path) as file:
         durations = [120] * len(rest) + [2500]

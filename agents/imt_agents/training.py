@@ -79,7 +79,7 @@ def train(
 
 def new_folder(agent: str, title: str) -> Path:
     """Claim runs/<environment>-<agent>-<n> for the first n that is free."""
-    stem = f"{title.partition('/')[2].partition('-v0')[0]}-{agent.rpartition(':')[2]}"
+    stem = f"{title.split()[0].rpartition('/')[2].removesuffix('-v0')}-{agent.rpartition(':')[2]}"
     for number in itertools.count(1):
         folder = Path("runs") / f"{stem}-{number}"
         try:
@@ -115,7 +115,6 @@ def _run(
             return
         name = config["agent"].rpartition(":")[2]
         comparison = against_baselines([Entrant(name, teacher, course)], episodes)
-        board.teaching_curve(monitor.step, comparison.results)
     save_figure(curves_figure(comparison.results, course.title), run.path / "curves.png")
     write_json(run.path / "result.json", comparison.as_json() | {"steps_trained": monitor.step})
 

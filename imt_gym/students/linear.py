@@ -79,9 +79,7 @@ class LinearForward:
 
     def gradient(self, residual: Array) -> Array:
         x, xp = self.x, namespace(residual)
-        if (
-            residual.shape[:2] == (1, 1) and self.student.bias
-        ):  # the usual step, in the fewest calls
+        if residual.shape[:2] == (1, 1) and self.student.bias:  # the usual step, in few calls
             return xp.concatenate((residual[0] * x[:, 0], residual[0]))
         total = residual[:, 0] if residual.shape[1] == 1 else residual.sum(1)
         if x.shape[1] == 1:

@@ -17,8 +17,8 @@ from support import ROOT, SHORT, small_task
 from imt_agents import evaluate
 from imt_agents.workbench import tables
 from imt_agents.workbench.benchmark import benchmark
-from imt_agents.workbench.report import interquartile_mean
 from imt_agents.workbench.reproduce import reproduce
+from imt_agents.workbench.statistics import interquartile_mean
 from imt_agents.workbench.sweep import read_sweep, sweep
 from imt_gym import TeachingError
 

@@ -62,6 +62,25 @@ class EnvironmentArguments(TaskArguments):
         return options if task is None else options | {"task": task}
 
 
+@dataclass
+class ScoringArguments:
+    agent: Name = None
+    """For the run folder of a teacher of your own: its file.py:Class."""
+    set: Pairs = field(default_factory=list)
+    """Settings, for the teachers that take them."""
+    episodes: Count = None
+    """By default 200, or 16 for a network."""
+    seed: int = 0
+    """Chooses the episodes."""
+    plot: Place = None
+    """Save the curves to this .png, .pdf or .svg file."""
+    panels: tuple[str, ...] = ()
+    """What to plot: sq_dist, train_loss, test_loss, test_accuracy, difficulty, usefulness."""
+    json: bool = False
+    """Print the scores as JSON in place of the table."""
+
+
+Scoring = Annotated[ScoringArguments, tyro.conf.arg(name="")]
 Source = Annotated[TaskArguments, tyro.conf.arg(name="")]
 Environment = Annotated[EnvironmentArguments, tyro.conf.arg(name="")]
 

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from imt_agents.catalog import TEACHERS
-from imt_agents.cli.arguments import Count, Environment, Name, Pairs, Place, parse, say
+from imt_agents.cli.arguments import Count, Environment, Name, Pairs, Place, Scoring, parse, say
 from imt_agents.ready import READY, command
 from imt_agents.workbench.suite import SUITE
 from imt_gym import ENVIRONMENTS, TeachingError
@@ -73,69 +73,33 @@ def train(
     say(f"Run:   {folder}\nWatch: tensorboard --logdir {folder.parent}")
 
 
-def evaluate(
-    teacher: str,
-    /,
-    where: Environment,
-    agent: Name = None,
-    set: Pairs = [],  # noqa: B006
-    episodes: Count = None,
-    seed: int = 0,
-    plot: Place = None,
-    panels: tuple[str, ...] = (),
-    json: bool = False,
-) -> None:
+def evaluate(teacher: str, /, where: Environment, how: Scoring) -> None:
     """Score one teacher against SGD, greedy and the best constant action.
 
     Args:
         teacher: A run folder, a name from `imt-gym list`, or file.py:Class.
-        agent: For the run folder of a teacher of your own: its file.py:Class.
-        set: The teacher's settings, unless it is a trained one.
-        episodes: By default 200, or 16 for a network.
-        seed: Chooses the episodes.
-        plot: Save the curves to this .png, .pdf or .svg file.
-        panels: What to plot: sq_dist, train_loss, test_loss, test_accuracy, difficulty, usefulness.
-        json: Print the scores as JSON in place of the table.
     """
-    compare([teacher], where, agent, set, episodes, seed, plot, panels, json)
+    compare([teacher], where, how)
 
 
-def compare(
-    teachers: list[str],
-    /,
-    where: Environment,
-    agent: Name = None,
-    set: Pairs = [],  # noqa: B006
-    episodes: Count = None,
-    seed: int = 0,
-    plot: Place = None,
-    panels: tuple[str, ...] = (),
-    json: bool = False,
-) -> None:
+def compare(teachers: list[str], /, where: Environment, how: Scoring) -> None:
     """Score several teachers, and the baselines, on the same episodes.
 
     Args:
         teachers: Run folders, names from `imt-gym list`, or file.py:Class.
-        agent: For the run folder of a teacher of your own: its file.py:Class.
-        set: Settings, for the teachers that take them.
-        episodes: By default 200, or 16 for a network.
-        seed: Chooses the episodes.
-        plot: Save the curves to this .png, .pdf or .svg file.
-        panels: What to plot: sq_dist, train_loss, test_loss, test_accuracy, difficulty, usefulness.
-        json: Print the scores as JSON in place of the table.
     """
     from imt_agents import comparison
     from imt_agents.cli.display import show_scores
 
-    settings = _settings(set, comparison.compare)
+    settings = _settings(how.set, comparison.compare)
     compared = comparison.compare(
-        teachers, where.env, episodes, seed, where.env_kwargs(), agent=agent, **settings
+        teachers, where.env, how.episodes, how.seed, where.env_kwargs(), agent=how.agent, **settings
     )
-    show_scores(compared.as_json(), json)
-    if plot is not None:
+    show_scores(compared.as_json(), how.json)
+    if how.plot is not None:
         from imt_agents.plots import curves_figure, save_figure
 
-        save_figure(curves_figure(compared.results, compared.title, panels or None), plot)
+        save_figure(curves_figure(compared.results, compared.title, how.panels or None), how.plot)
 
 
 def gif(

@@ -49,11 +49,10 @@ class Monitor:
             tags = {tag if "/" in tag else f"train/{tag}": value for tag, value in scalars.items()}
             self.board.scalars(self.step, tags | {"time/steps_per_second": speed})
             self.logged_step, self.logged_at = self.step, now
+        overdue = time.monotonic() > self.saved_at + SAVE_SECONDS
         if self._crossed(before, EVALUATIONS):
-            self.evaluate(picture=self._crossed(before, PICTURES) and self.step < self.total)
-        elif (
-            self.progress and self.step > before and time.monotonic() > self.saved_at + SAVE_SECONDS
-        ):
+            self.evaluate(picture=self._crossed(before, PICTURES))
+        elif overdue and self.progress and self.step > before:
             self._save(self.progress._replace(last=self.step))
         if self.on_progress:
             self.on_progress(self.step, self.total, self.scores, self.run.path)
