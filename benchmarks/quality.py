@@ -12,13 +12,16 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
+import gymnasium as gym
 import numpy as np
 from common import THESIS_STATE, show, timed
+from stable_baselines3 import PPO
 
 from imt_agents import Result, distil, evaluate, train
 from imt_agents.comparison import interval
 from imt_agents.distillation import score_set
 from imt_agents.samples import distance_to_data, taught_examples
+from imt_agents.threads import one_torch_thread
 from imt_gym.registry import PAIRS
 
 DISCRETE = ("Label", "Smoothing", "Distill", "Mixup", "Select")
@@ -89,6 +92,14 @@ def learners(task: str) -> None:
         greedy = score("greedy", capability, task, **options).mean_dist
         rows.append([agent, name, scores, f"{greedy:.3f}", f"{max(s for s, _ in runs):.0f}"])
     show("Learned teachers, over training seeds 0 to 2", rows)
+
+
+def stock_ppo(task: str) -> None:
+    env_id = "IMT/Label-MoonsShort-v0"
+    with one_torch_thread():
+        models = [PPO("MlpPolicy", gym.make(env_id), seed=seed).learn(150_000) for seed in range(3)]
+    scores = spread([evaluate(model, env_id).mean_dist for model in models])
+    print(f"Stock PPO on {env_id}: {scores}; greedy {evaluate('greedy', env_id).mean_dist:.3f}.\n")
 
 
 def first_seconds(task: str, limit: float = 3.0) -> None:
@@ -359,6 +370,7 @@ def networks(task: str) -> None:
 SECTIONS: list[Callable[[str], None]] = [
     scripted,
     learners,
+    stock_ppo,
     first_seconds,
     variants,
     any_start,
