@@ -46,7 +46,8 @@ def play(
     marks = np.unique(np.linspace(0, lesson.horizon, curve_points + 1).round().astype(int))
     floats = lesson.floats_per_student + CURVE_ROWS * lesson.loss.outputs
     at_once = max(FLOATS_AT_ONCE // (floats + getattr(teacher, "floats_per_student", 0)), 1)
-    start, curves = first_seed(purpose, course.seed), Curves(lesson)
+    # Curves can cost more than the episode does, and a checkpoint is judged without them.
+    start, curves = first_seed(purpose, course.seed), Curves(lesson, purpose is Purpose.SELECTION)
     parts = []
     for done in range(0, episodes, at_once):
         students = course.episodes(min(at_once, episodes - done))
@@ -108,8 +109,8 @@ def _play_through(
 class Curves:
     """Measures loss and accuracy on a capped sample of each split."""
 
-    def __init__(self, lesson: Lesson) -> None:
-        task = lesson.task
+    def __init__(self, lesson: Lesson, only_at_the_end: bool = False) -> None:
+        task, self.only_at_the_end = lesson.task, only_at_the_end
         train, test = (
             np.random.default_rng(0).choice(size, min(size, CURVE_ROWS), replace=False)
             for size in (len(task.x_train), len(task.x_test))
@@ -120,7 +121,9 @@ class Curves:
     def measure(self, moment: Moment) -> dict[str, Array]:
         lesson, loss = moment.lesson, moment.lesson.loss
         blank = np.full(len(moment.state.task), np.nan)
-        measured = {"test_loss": blank, "test_accuracy": blank}
+        measured = {"train_loss": blank, "test_loss": blank, "test_accuracy": blank}
+        if self.only_at_the_end and moment.state.step[0] < lesson.steps:
+            return measured
 
         def outputs_and_labels(split: Batch) -> tuple[Array, Array]:
             x, y = (lesson.by_task(part, moment.state.task) for part in split[:2])
