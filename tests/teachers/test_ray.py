@@ -5,6 +5,7 @@ It runs where Ray is installed and `unshare -n` is allowed.
 
 import importlib.util
 import os
+import secrets
 import shutil
 import subprocess
 import sys
@@ -65,6 +66,7 @@ def test_a_cluster_gives_the_local_numbers_after_a_worker_and_the_driver_are_kil
     Path("mine.py").write_text(TEACHER)
     monkeypatch.setenv("MARKER", str(tmp_path / "died"))
     monkeypatch.setenv("RAY_USAGE_STATS_ENABLED", "0")
+    monkeypatch.setenv("RAY_AUTH_TOKEN", secrets.token_hex(32))  # for this cluster alone
     monkeypatch.setenv("RAY_FOLDER", str(tmp_path_factory.mktemp("r")))
     monkeypatch.setenv("PATH", str(Path(sys.executable).parent), prepend=os.pathsep)
     subprocess.run([*ISOLATED, "bash", "-c", CLUSTER], check=True, timeout=300)
