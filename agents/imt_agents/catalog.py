@@ -82,22 +82,7 @@ def hire(agent: str | type, course: Course, settings: dict[str, Any] | None = No
     settings = preset(name, course) | (settings or {})
     course = course.reading(getattr(kind, "features", None))
     check_fit(name, kind, course)
-
-    parameters = list(inspect.signature(kind).parameters.values())
-    if not parameters:
-        raise TeachingError(
-            f"{name} needs a constructor that takes the spec: __init__(self, spec)."
-        )
-    defaults = {p.name: p.default for p in parameters[1:] if p.default is not p.empty}
-    if all(p.kind is not p.VAR_KEYWORD for p in parameters):
-        for setting in settings:
-            check_choice(f"setting for {name}:", setting, [p.name for p in parameters[1:]])
-        for setting in settings.keys() & defaults.keys():
-            check_type(setting, settings[setting], defaults[setting])
-    for parameter in parameters[1:]:
-        named = parameter.kind not in (parameter.VAR_KEYWORD, parameter.VAR_POSITIONAL)
-        if named and parameter.name not in defaults | settings:
-            raise TeachingError(f"{name} needs a value for its setting {parameter.name!r}.")
+    defaults = _checked_defaults(name, kind, settings)
     teacher = kind(course.spec, **settings)
     own = getattr(teacher, "settings", None)
     if dataclasses.is_dataclass(own) and not isinstance(own, type):
@@ -149,6 +134,26 @@ def preset(name: str, course: Course) -> dict[str, Any]:
     for fact, settings in table.pop("when", {}).items():
         table |= settings if fact in facts else {}
     return table
+
+
+def _checked_defaults(name: str, kind: type, settings: dict[str, Any]) -> dict[str, Any]:
+    """The constructor's own defaults, once `settings` is known to fit its signature."""
+    parameters = list(inspect.signature(kind).parameters.values())
+    if not parameters:
+        raise TeachingError(
+            f"{name} needs a constructor that takes the spec: __init__(self, spec)."
+        )
+    defaults = {p.name: p.default for p in parameters[1:] if p.default is not p.empty}
+    if all(p.kind is not p.VAR_KEYWORD for p in parameters):
+        for setting in settings:
+            check_choice(f"setting for {name}:", setting, [p.name for p in parameters[1:]])
+        for setting in settings.keys() & defaults.keys():
+            check_type(setting, settings[setting], defaults[setting])
+    for parameter in parameters[1:]:
+        named = parameter.kind not in (parameter.VAR_KEYWORD, parameter.VAR_POSITIONAL)
+        if named and parameter.name not in defaults | settings:
+            raise TeachingError(f"{name} needs a value for its setting {parameter.name!r}.")
+    return defaults
 
 
 @cache

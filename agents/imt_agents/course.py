@@ -3,7 +3,7 @@
 from pathlib import Path
 from typing import Any
 
-from imt_agents.seeds import MAX_SEED
+from imt_agents.seeds import MAX_RUN_SEED
 from imt_gym import Spec
 from imt_gym.arrays import lazy
 from imt_gym.config import Config
@@ -17,7 +17,7 @@ from imt_gym.registry import options_of
 class Course:
     def __init__(self, env_id: str, options: dict[str, Any] | None = None, seed: int = 0) -> None:
         self.env_id, self.seed = env_id, seed
-        check_count("seed", seed, 0, MAX_SEED)
+        check_count("seed", seed, 0, MAX_RUN_SEED)
         self.options = options_of(env_id) | (options or {})
         self.task = self.options.pop("task", None)
         """As the user named it; `tasks` holds it loaded."""

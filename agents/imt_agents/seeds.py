@@ -4,7 +4,7 @@ import enum
 
 from imt_gym.errors import check_count
 
-MAX_SEED = 2**32 - 1
+MAX_RUN_SEED = 2**32 - 1
 RANGE = 2**28
 """How many episode seeds each purpose has for each user seed."""
 
@@ -19,5 +19,5 @@ class Purpose(enum.IntEnum):
 
 
 def first_seed(purpose: Purpose, seed: int) -> int:
-    check_count("seed", seed, 0, MAX_SEED)
+    check_count("seed", seed, 0, MAX_RUN_SEED)
     return (purpose << 60) + int(seed) * RANGE

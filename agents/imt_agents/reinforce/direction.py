@@ -2,7 +2,7 @@
 
 By Pontryagin's principle the best action is the greedy one for some other direction than δ, which
 depends on the weights and the time left. The network outputs that correction and starts at zero,
-so the untrained policy is exactly greedy. Where w* is hidden, the validation gradient stands for δ.
+so the untrained policy is greedy. Where w* is hidden, the validation gradient stands for δ.
 """
 
 from typing import NamedTuple

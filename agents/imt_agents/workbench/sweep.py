@@ -7,7 +7,7 @@ import tomllib
 from pathlib import Path
 from typing import Any
 
-from imt_agents.seeds import MAX_SEED
+from imt_agents.seeds import MAX_RUN_SEED
 from imt_agents.workbench.executors import OnJob, run_jobs
 from imt_agents.workbench.jobs import Job, source_of
 from imt_agents.workbench.tables import write_csv
@@ -61,7 +61,7 @@ def read_sweep(file: Path) -> list[Job]:
     for env in envs:
         options_of(env)
     for seed in seeds:
-        check_count("seed", seed, 0, MAX_SEED)
+        check_count("seed", seed, 0, MAX_RUN_SEED)
 
     options = _table(plan, "options")
     if "task" in options:
