@@ -5,7 +5,14 @@ from dataclasses import dataclass, field, fields
 from typing import Any
 
 from imt_gym.capabilities import CAPABILITIES
-from imt_gym.errors import TeachingError, check_choice, check_count, check_number, keywords
+from imt_gym.errors import (
+    TeachingError,
+    as_names,
+    check_choice,
+    check_count,
+    check_number,
+    keywords,
+)
 from imt_gym.needs import KNOWLEDGE
 from imt_gym.observations import FEATURES
 from imt_gym.rewards import REWARDS
@@ -65,8 +72,7 @@ class Config:
         if "target" not in KNOWLEDGE[knowledge]:
             options.setdefault("reward", "validation_loss")
         if "features" in options:
-            names = options["features"]
-            options["features"] = tuple(names) if isinstance(names, list | tuple) else (names,)
+            options["features"] = as_names(options["features"])
         chosen = {name: options.pop(name) for name in own if name in options}
         return Config(capability, chosen, **options)
 

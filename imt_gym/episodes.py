@@ -18,15 +18,13 @@ from imt_gym.batch import Batch, student_first
 from imt_gym.classroom import Moment
 from imt_gym.config import Config
 from imt_gym.datasets import load_tasks
-from imt_gym.errors import TeachingError, check_choice, check_count
+from imt_gym.errors import TeachingError, check_choice, check_count, check_memory
 from imt_gym.lesson import Lesson
 from imt_gym.observations import observe
 from imt_gym.students import Linear
 from imt_gym.task import Task, as_weights
 from imt_gym.view import View
 
-MAX_FLOATS = 500_000_000
-"""The limit on students × `Lesson.floats_per_student`."""
 MAX_SEED = 2**63 - 1
 
 Seeds = int | Sequence[int | None] | NDArray[np.integer] | None
@@ -36,7 +34,8 @@ class Episodes:
     def __init__(
         self, tasks: tuple[Task, ...], lesson: Lesson, students: int, max_steps: int | None = None
     ) -> None:
-        check_count("num_envs", students, 1, max(MAX_FLOATS // lesson.floats_per_student, 1))
+        check_count("num_envs", students, 1, MAX_SEED)
+        check_memory("The number of students", students, lesson.floats_per_student, "numbers")
         if max_steps is not None:
             check_count("max_episode_steps", max_steps, 1, MAX_SEED)
         self.tasks, self.lesson, self.students, self.max_steps = tasks, lesson, students, max_steps

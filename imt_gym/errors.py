@@ -2,9 +2,11 @@
 
 import difflib
 import inspect
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Iterable
 from numbers import Integral, Real
 from typing import Any
+
+MAX_FLOATS = 500_000_000
 
 
 class TeachingError(ValueError):
@@ -33,6 +35,20 @@ def check_count(what: str, value: Any, low: int, high: int) -> None:
 def check_number(what: str, value: Any, low: float, high: float) -> None:
     if isinstance(value, bool) or not isinstance(value, Real) or not low <= float(value) <= high:
         raise TeachingError(f"{what} must be a number from {low:g} to {high:g}, not {value!r}.")
+
+
+def check_memory(what: str, count: int, size: int, unit: str) -> None:
+    """Refuse `count` things of `size` numbers each, if they would not fit in memory."""
+    if count > 1 and count * size > MAX_FLOATS:
+        raise TeachingError(
+            f"{what} is {count:,}, with {size:,} {unit} for each. The limit is {MAX_FLOATS:,} "
+            f"numbers in all, so it may be {max(MAX_FLOATS // size, 1):,} at most."
+        )
+
+
+def as_names(names: Any) -> tuple[Any, ...]:
+    """One name, or several."""
+    return tuple(names) if isinstance(names, Iterable) and not isinstance(names, str) else (names,)
 
 
 def keywords(constructor: Callable[..., Any]) -> list[str]:

@@ -65,6 +65,12 @@ class Lesson(Bank):
         """The same lesson with some options changed: `lesson.vary(device="cpu")` runs on torch."""
         return Lesson(self.tasks, dataclasses.replace(self.config, **options))
 
+    def option(self, name: str) -> Any:
+        """The value in effect of one of the environment's options; None if it is the default."""
+        if name in ("lr", "horizon", "batch_size", "features"):
+            return getattr(self, name)
+        return getattr(self.config, name, self.config.capability_options.get(name))
+
     def require(self, who: str, *needs: str) -> None:
         require(who, needs, self.provides)
 

@@ -3,6 +3,7 @@
 from typing import TYPE_CHECKING, Any
 
 import gymnasium as gym
+from gymnasium.envs.registration import EnvSpec
 
 from imt_gym.capabilities import CAPABILITIES
 from imt_gym.errors import TeachingError, suggestion
@@ -46,16 +47,24 @@ def register() -> None:
             entry_point="imt_gym.env:TeachingEnv",
             vector_entry_point="imt_gym.vector_env:TeachingVectorEnv",
             kwargs=dict(options),
+            # The environment checks all this itself. A wrapper would silently take `env.lr = 1`.
+            order_enforce=False,
+            disable_env_checker=True,
         )
 
 
 def options_of(env_id: str) -> dict[str, Any]:
-    """The options that an id stands for. Ids that users register on our entry point work too."""
+    """The options that an id stands for."""
+    return dict(_spec_of(env_id).kwargs)
+
+
+def _spec_of(env_id: str) -> EnvSpec:
+    """Ids that users register on our entry point work too."""
     spec = gym.registry.get(str(env_id).removeprefix("imt_gym:"))
     if spec is None or "capability" not in spec.kwargs:
         hint = suggestion(env_id, ENVIRONMENTS)
         raise TeachingError(f"Unknown environment {env_id!r}.{hint} `imt-gym list` shows them all.")
-    return dict(spec.kwargs)
+    return spec
 
 
 def make_sb3_env(
@@ -71,5 +80,7 @@ def make_sb3_env(
     from imt_gym.episodes import Episodes
     from imt_gym.sb3_env import TeachingVecEnv
 
+    if max_episode_steps is None:
+        max_episode_steps = _spec_of(env_id).max_episode_steps
     episodes = Episodes.from_options(num_envs, max_episode_steps, **options_of(env_id) | options)
     return TeachingVecEnv(episodes, stagger, render_mode)

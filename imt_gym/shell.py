@@ -1,12 +1,15 @@
 """What the single, vector and SB3 environments have in common."""
 
 from collections import deque
+from dataclasses import fields
 from typing import TYPE_CHECKING, Any
 
 from imt_gym.arrays import Array, to_numpy
 from imt_gym.batch import Batch
+from imt_gym.capabilities import CAPABILITIES
+from imt_gym.config import Config
 from imt_gym.episodes import Episodes
-from imt_gym.errors import check_choice
+from imt_gym.errors import check_choice, keywords
 from imt_gym.task import Task
 from imt_gym.view import Spec, View
 
@@ -79,3 +82,21 @@ class Shell:
 
     def __getstate__(self) -> dict[str, Any]:
         return vars(self) | {"_renderer": None}
+
+
+def _frozen_option(name: str) -> property:
+    def read(shell: Shell) -> Any:
+        return shell.episodes.lesson.option(name)
+
+    def refuse(shell: Shell, value: Any) -> None:
+        raise AttributeError(f"Options are frozen. Make a new environment with {name}={value!r}.")
+
+    return property(read, refuse)
+
+
+# Being there to read, they are also found by `set_wrapper_attr`, which would otherwise add them.
+for _name in {
+    *(item.name for item in fields(Config)),
+    *(name for capability in CAPABILITIES.values() for name in keywords(capability)),
+}:
+    setattr(Shell, _name, _frozen_option(_name))

@@ -89,10 +89,10 @@ class Task:
 
     @staticmethod
     def from_table(table: Any, target: str, **choices: Any) -> "Task":
-        """A task from a CSV or Parquet file, or a DataFrame, with a fifth kept back for testing."""
-        from imt_gym.datasets.table import task_from_table
+        """A task from a CSV, Excel or Parquet file, or a DataFrame. A fifth is kept to test on."""
+        from imt_gym.datasets.prepare import prepare_table
 
-        return task_from_table(table, target, **choices)
+        return prepare_table(table, target, **choices)
 
     @staticmethod
     def load(path: str | PathLike[str], student: Any = None) -> "Task":

@@ -7,7 +7,7 @@ from gymnasium import spaces
 from gymnasium.vector import AutoresetMode, VectorEnv
 from gymnasium.vector.utils import batch_space
 
-from imt_gym.arrays import Array, lazy, to_device
+from imt_gym.arrays import Array, lazy, to_device, to_numpy
 from imt_gym.episodes import Episodes, Seeds
 from imt_gym.errors import TeachingError, check_choice
 from imt_gym.shell import METADATA, Shell
@@ -47,7 +47,7 @@ class TeachingVectorEnv(Shell, VectorEnv[Array, Array, Array]):
         options = dict(options or {})
         mask = options.pop("reset_mask", None)
         if mask is not None:
-            mask = np.asarray(mask)
+            mask = to_numpy(mask)
             if mask.dtype != bool or mask.shape != (self.num_envs,) or not mask.any():
                 raise TeachingError(f"reset_mask must be {self.num_envs} booleans, not all False.")
         self.episodes.reset(seed, mask, options)

@@ -14,7 +14,7 @@ from imt_gym.capabilities import CAPABILITIES
 from imt_gym.datasets.builtin import mnist_sample
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").rglob("*.md"))]
-OPTIONAL = ("sb3_contrib", "rl_zoo3", "torchrl")
+OPTIONAL = ("sb3_contrib", "rl_zoo3", "torchrl", "ray")
 # CI itself runs the set-up lines, and test_packaging.py the installs.
 NOT_OURS = (
     "make ",
@@ -57,24 +57,38 @@ def untouched_registries():
             del table[name]
 
 
-@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
-def test_the_pages_snippets_run_and_its_links_exist(page, untouched_registries):
-    text, names = page.read_text(encoding="utf-8"), {"__name__": "snippet"}
-    for link in re.findall(r"\]\(([^)#:]+)(?:#[^)]*)?\)", text):
+def snippets(page):
+    """Each block as (language, file, code, the optional library that it needs)."""
+    blocks = re.findall(
+        r"^```(\w+)(?: file=(\S+))?\n(.*?)^```", page.read_text("utf-8"), re.S | re.M
+    )
+    return [
+        (*block, next((n for n in OPTIONAL if re.search(rf"(from|import) {n}", block[2])), None))
+        for block in blocks
+    ]
+
+
+@pytest.mark.parametrize(
+    ("page", "library"),
+    dict.fromkeys((page, library) for page in PAGES for *_, library in [[None], *snippets(page)]),
+    ids=lambda value: getattr(value, "name", value),
+)
+def test_the_pages_snippets_run_and_its_links_exist(page, library, untouched_registries):
+    if library == "ray":
+        pytest.skip("Ray is started only in test_ray.py, away from the network")
+    if library:
+        pytest.importorskip(library)
+    names = {"__name__": "snippet"}
+    for link in re.findall(r"\]\(([^)#:]+)(?:#[^)]*)?\)", page.read_text("utf-8")):
         assert (page.parent / link).exists(), link
-    for language, file, code in re.findall(
-        r"^```(\w+)(?: file=(\S+))?\n(.*?)^```", text, re.S | re.M
-    ):
+    for language, file, code, needed in snippets(page):
         if file:
             Path(file).write_text(code, encoding="utf-8")
         elif language == "bash":
             for line in code.splitlines():
                 run_command(line)
-        elif language == "python" and "from ray" not in code:  # Ray is started only in test_ray.py
-            try:
-                exec(code, names)
-            except ModuleNotFoundError as error:
-                assert error.name in OPTIONAL
+        elif language == "python" and needed in (None, library):
+            exec(code, names)
 
 
 def printed_scores(example, capsys):

@@ -1,8 +1,7 @@
 """Every built-in teacher, and how a name or a user's file becomes a teacher."""
 
+import copy
 import dataclasses
-import importlib
-import importlib.util
 import inspect
 import sys
 import tomllib
@@ -11,6 +10,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from imt_agents.course import Course
+from imt_agents.importing import beside, import_source
 from imt_agents.protocol import Teacher
 from imt_agents.settings import check_type
 from imt_gym.errors import TeachingError, check_choice, keywords
@@ -41,7 +41,7 @@ TEACHERS = {
     "curriculum": Entry("heuristics:Curriculum", "easy examples first, hard ones last"),
     "semi_hard": Entry("heuristics:SemiHard", "the hardest example that is classified rightly"),
     "uncertainty": Entry("heuristics:Uncertainty", "the example the student is least sure of"),
-    "coreset": Entry("heuristics:Coreset", "SGD on a small k-means summary of the pool"),
+    "coreset": Entry("coreset:Coreset", "SGD on a small k-means summary of the pool"),
     "jitter": Entry("heuristics:Jitter", "the example drawn, plus Gaussian noise"),
     "planner": Entry("planning.planner:Planner", "optimal control: the near-optimal yardstick"),
     "lookahead": Entry("planning.planner:Lookahead", "plans a few steps at a time"),
@@ -83,9 +83,10 @@ def hire(agent: str | type, course: Course, settings: dict[str, Any] | None = No
     course = course.reading(getattr(kind, "features", None))
     check_fit(name, kind, course)
     defaults = _checked_defaults(name, kind, settings)
-    teacher = kind(course.spec, **settings)
-    own = getattr(teacher, "settings", None)
-    if dataclasses.is_dataclass(own) and not isinstance(own, type):
+    with beside(kind):
+        teacher = kind(course.spec, **copy.deepcopy(settings))  # a constructor may change them
+    own, spec = getattr(teacher, "settings", None), inspect.getfullargspec(kind)
+    if spec.varkw and dataclasses.is_dataclass(own) and not isinstance(own, type):
         defaults = dataclasses.asdict(own)
     return Hired(teacher, course.reading(getattr(teacher, "features", None)), defaults | settings)
 
@@ -108,6 +109,11 @@ def agent_name(agent: str | type) -> str:
     return agent if isinstance(agent, str) else f"{agent.__module__}:{agent.__qualname__}"
 
 
+def source_file(kind: type) -> Path | None:
+    file = getattr(sys.modules.get(kind.__module__), "__file__", None)
+    return Path(file).resolve() if file else None
+
+
 def teacher_class(agent: str | type) -> Any:
     """A built-in name, `file.py:Class`, `module:Class` or the class itself, as the class."""
     kind: Any = agent
@@ -118,7 +124,7 @@ def teacher_class(agent: str | type) -> Any:
             check_choice("agent", agent, TEACHERS)
             agent = f"imt_agents.{TEACHERS[agent].source}"
         source, _, name = agent.rpartition(":")
-        kind = getattr(_import(source), name, None)
+        kind = getattr(import_source(source), name, None)
         if kind is None:
             raise TeachingError(f"{source} defines no {name!r}.")
     if not (isinstance(kind, type) and hasattr(kind, "act")):
@@ -159,23 +165,3 @@ def _checked_defaults(name: str, kind: type, settings: dict[str, Any]) -> dict[s
 @cache
 def _presets() -> dict[str, dict[str, Any]]:
     return tomllib.loads(Path(__file__).with_name("presets.toml").read_text(encoding="utf-8"))
-
-
-def _import(source: str) -> Any:
-    if not source.endswith(".py"):
-        try:
-            return importlib.import_module(source)
-        except ModuleNotFoundError as error:
-            raise TeachingError(
-                f"Cannot import {source!r} ({error}). For a file, write path/to/file.py:Class."
-            ) from error
-    path = Path(source).resolve()
-    if not path.is_file():
-        raise TeachingError(f"There is no teacher file at {source}.")
-    spec = importlib.util.spec_from_file_location(f"imt_teacher_{path.stem}", path)
-    assert spec is not None and spec.loader is not None
-    module = sys.modules[spec.name] = importlib.util.module_from_spec(spec)
-    if str(path.parent) not in sys.path:
-        sys.path.append(str(path.parent))  # so that it can import its neighbours, as a script can
-    spec.loader.exec_module(module)
-    return module

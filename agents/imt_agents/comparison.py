@@ -8,10 +8,12 @@ from gymnasium import spaces
 
 from imt_agents.catalog import hire
 from imt_agents.course import Course
+from imt_agents.curves import Curves
 from imt_agents.entrants import Entrant, enter_all
 from imt_agents.greedy import is_quick
-from imt_agents.playing import default_episodes, play
+from imt_agents.playing import episode_count, play
 from imt_agents.result import Result
+from imt_agents.runs.identity import Classes
 from imt_agents.seeds import Purpose, first_seed
 from imt_gym.arrays import Array, to_numpy
 
@@ -24,10 +26,10 @@ class Comparison:
     seed: int
     results: dict[str, Result]
 
-    @property
-    def reference(self) -> str:
-        """The baseline that differences are taken from."""
-        return next((name for name in self.results if name.startswith("greedy")), "sgd")
+    reference: str
+    """The baseline that differences are taken from."""
+    guessing: dict[str, float]
+    """The test scores of ignoring the input."""
 
     def as_json(self) -> dict[str, Any]:
         """Each teacher's scores, with 95% bootstrap intervals over the episodes."""
@@ -42,7 +44,11 @@ class Comparison:
                 "mean_dist_gap_interval": interval(gaps),
             }
         about = {"env": self.title, "episodes": len(reference.returns), "seed": self.seed}
-        return about | {"reference": self.reference, "teachers": teachers}
+        return about | {
+            "reference": self.reference,
+            "guessing": self.guessing,
+            "teachers": teachers,
+        }
 
 
 def interval(values: Array, statistic: Any = np.mean) -> list[float]:
@@ -61,12 +67,13 @@ def compare(
     seed: int = 0,
     env_kwargs: dict[str, Any] | None = None,
     *,
-    agent: str | type | None = None,
+    agent: Classes = None,
     **settings: Any,
 ) -> Comparison:
     """Score `teachers`, each as `evaluate` takes it, and the baselines, on the same episodes.
 
-    Without `env_id`, the environment is the first teacher's own.
+    Without `env_id`, the environment is the first teacher's own. `agent` may list a class for
+    each run folder that needs one.
     """
     return against_baselines(
         enter_all(teachers, env_id, env_kwargs, seed, agent, settings), episodes
@@ -75,14 +82,20 @@ def compare(
 
 def against_baselines(entrants: list[Entrant], episodes: int | None) -> Comparison:
     course = entrants[0].course
-    episodes = default_episodes(course) if episodes is None else episodes
-    named = {entrant.name for entrant in entrants}
-    missing = [entrant for entrant in references(course) if entrant.name not in named]
+    episodes = episode_count(course, episodes)
+    baselines = [*references(course), best_constant(course)]
+    kinds = {baseline.name: type(baseline.teacher) for baseline in baselines}
     results: dict[str, Result] = {}
-    for name, teacher, own_course in [*entrants, *missing, best_constant(course)]:
-        label = f"{name} ({len(results) + 1})" if name in results else name
-        results[label] = play(teacher, own_course, episodes)
-    return Comparison(course.title, course.seed, results)
+    for name, teacher, own_course in entrants:
+        # A baseline's name is kept for the baseline itself.
+        taken = name in results or type(teacher) is not kinds.get(name, type(teacher))
+        results[f"{name} ({len(results) + 1})" if taken else name] = play(
+            teacher, own_course, episodes
+        )
+    for name, teacher, own_course in baselines:
+        results[name] = results.get(name) or play(teacher, own_course, episodes)
+    guessing = Curves(course.lesson).guessing()
+    return Comparison(course.title, course.seed, results, baselines[-2].name, guessing)
 
 
 def references(course: Course) -> list[Entrant]:

@@ -1,24 +1,30 @@
 """Dataset distillation (eq. 5.1; Wang et al. 2018) and condensation (Zhao et al. 2020)."""
 
 import dataclasses
+import warnings
 from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 import torch
 
-from imt_agents.playing import Curves
+from imt_agents.curves import Curves
+from imt_agents.result import TEST_SCORES
+from imt_agents.shares import apportion, class_rows
 from imt_agents.simulation import Simulation
 from imt_agents.threads import one_torch_thread
 from imt_gym import Batch, Task, TeachingError
-from imt_gym.arrays import Array, dot, norm, to_device, to_numpy
+from imt_gym.arrays import Array, norm, to_device, to_numpy
 from imt_gym.classroom import Moment
 from imt_gym.config import Config
 from imt_gym.datasets import load_tasks
 from imt_gym.errors import check_choice, check_count, check_number
 from imt_gym.lesson import Lesson
+from imt_gym.students import Linear
 
-REAL_BATCH = 256
+REAL_BATCH, MAX_DEFAULT_SIZE = 256, 200
+STEADY = 1.5
+"""The most that lr·‖x‖² may be for least squares. At 2, errors swing and never shrink."""
 
 
 @one_torch_thread()
@@ -33,50 +39,55 @@ def distil(
     updates: int = 300,
     seed: int = 0,
 ) -> Task:
-    """A task whose training set is `size` made-up examples: by default, one for each class.
+    """A task whose training set is `size` made-up examples, divided by the classes' shares.
 
-    A student that starts at w0 and takes `student_steps` steps on the whole set should do well on
-    the real data. `learn` is "inputs", "labels" or "both". `method` is "unroll", which minimises
-    that student's loss; "match", which matches each class's gradient on the way; or "real", which
-    just draws real examples, for comparison. `student_lr` is 30 times the task's by default.
+    By default the rarest class gets one. A student that starts at w0 and takes `student_steps`
+    steps on the whole set should do well on the real data. `learn` is "inputs", "labels" or "both".
+    `method` is "unroll", which minimises that student's loss; "match", which matches each class's
+    gradient on the way; or "real", which just draws real examples, for comparison. `student_lr` is
+    30 times the task's by default.
     """
     check_choice("learn", learn, ("inputs", "labels", "both"))
     check_choice("method", method, ("unroll", "match", "real"))
     source, *others = load_tasks(task)
     if others:
         raise TeachingError("Distil one task, not a bank of them.")
-    groups = len(source.classes) or 1
-    size = (len(source.classes) or 10) if size is None else size
-    student_lr = 30 * source.lr if student_lr is None else student_lr
-    check_count("size", size, groups, min(4096, len(source.x_train)))
+    classes = class_rows(source.labels(source.y_train), len(source.classes))
+    counts = [len(rows) for rows in classes]
+    if size is None:
+        size = len(classes) if source.classes else min(10, sum(counts))
+        if max(counts) > 1.5 * min(counts):  # enough for the rarest class's one to be its share
+            size = min(
+                round(sum(counts) / min(counts)), max(MAX_DEFAULT_SIZE, 4 * size), sum(counts)
+            )
+    check_count("size", size, len(classes), min(4096, len(source.x_train)))
     check_count("student_steps", student_steps, 1, 10_000)
     check_count("updates", updates, 0, 1_000_000)
+    if student_lr is None:
+        student_lr = 30 * source.lr
     check_number("student_lr", student_lr, 1e-30, 1e6)
-    if size % groups:
-        raise TeachingError(f"size must be a multiple of the number of classes, {groups}.")
 
-    lesson, rng = _lesson(source, student_lr), np.random.default_rng(seed)
-    rows = (
-        [np.flatnonzero(source.y_train == k) for k in range(groups)]
-        if source.classes
-        else [np.arange(len(source.x_train))]
-    )
-
-    def real(count: int) -> Batch:
-        """`count` examples of each class, with the class on the last axis."""
-        chosen = np.stack([rng.choice(group, count) for group in rows], 1)
-        return lesson.examples(to_device(chosen, "cpu"), None)
-
-    x, y, _ = real(size // groups)
+    rng, places = np.random.default_rng(seed), apportion(classes, size)
+    real = RealData(_lesson(source, student_lr), classes, rng)
+    x, y, _ = real.draw(places)
+    if not isinstance(source.student, Linear):
+        real.lesson = _lesson(source, _steady_lr(source, student_lr, Batch(x, y), student_steps))
+    lesson = real.lesson
     if method != "real":
         if source.classes and learn != "labels":  # the class means are a far better start
-            x = 0.1 * x * (size > groups) + real(REAL_BATCH).x.mean(1, keepdim=True)
+            means = [real.of_class(k, REAL_BATCH).x.mean(1) for k in range(len(classes))]
+            x = 0.1 * x * (size > len(classes)) + torch.stack(means, 1)[:, _owners(places)]
         objective = _loss_after_training if method == "unroll" else _gradient_mismatch
         x, y = _optimise(
-            lesson, x, y, learn, updates, lambda made: objective(lesson, made, real, student_steps)
+            lesson, x, y, learn, updates, lambda made: objective(made, places, real, student_steps)
         )
-    x, y, _ = _as_one_batch(Batch(x, y))
     soft = learn != "inputs" and method != "real"
+    notes = [f"distilled to {size} examples: method={method}, learn={learn}"]
+    if not soft and abs(places / size - real.shares).sum() > 0.3:
+        notes.append("too few to keep the classes' shares: raise size, or set learn='both'")
+        warnings.warn(f"{size} examples are {notes[-1]}.", stacklevel=1)
+    lr = _steady_lr(source, lesson.lr, Batch(x, y), student_steps)
+    notes += [f"lr lowered to {lr:.3g}, so that no student diverges"] * (lr < student_lr)
     return dataclasses.replace(
         source,
         x_train=to_numpy(x[:, :, 0].T),
@@ -84,10 +95,10 @@ def distil(
             y[:, :, 0].T if soft else y[0, :, 0] if len(y) == 1 else y[:, :, 0].argmax(0)
         ),
         held_out=(),
-        lr=student_lr,
+        lr=lr,
         horizon=student_steps,
         batch_size=size,
-        notes=(*source.notes, f"distilled to {size} examples: method={method}, learn={learn}"),
+        notes=(*source.notes, *notes),
     )
 
 
@@ -95,18 +106,53 @@ def score_set(task: Task) -> dict[str, float]:
     """The test scores of a student that takes `horizon` steps on the task's whole training set."""
     lesson = _lesson(task, task.lr)
     end = _train(lesson, lesson.pool(None), task.horizon)[-1]
-    scores = {name: to_numpy(v).item() for name, v in Curves(lesson).measure(end).items()}
-    return {
-        name: scores[name] for name in ("test_loss", "test_accuracy") if not np.isnan(scores[name])
-    }
+    scores = {name: value.item() for name, value in Curves(lesson).measure(end).items()}
+    return {name: scores[name] for name in TEST_SCORES if not np.isnan(scores[name])}
+
+
+class RealData:
+    """Random real examples, by class, as batches for one student."""
+
+    def __init__(self, lesson: Lesson, classes: list[Array], rng: np.random.Generator) -> None:
+        self.lesson, self.classes, self.rng = lesson, classes, rng
+        self.shares = np.array([len(rows) for rows in classes]) / lesson.pool_size
+
+    def of_class(self, index: int, count: int) -> Batch:
+        return self.draw(count * (np.arange(len(self.classes)) == index))
+
+    def draw(self, counts: Array) -> Batch:
+        rows = np.concatenate([*map(self.rng.choice, self.classes, counts)])
+        return self.lesson.examples(to_device(rows[:, None], "cpu"), None)
+
+    def sample(self, each: int) -> Batch:
+        """As many of every class, with weights that sum to the class's share of the data."""
+        weight = self.lesson.array(self.shares.repeat(each)[:, None] / each)
+        return self.draw(np.full(len(self.classes), each))._replace(weight=weight)
+
+
+def _owners(places: Array) -> Array:
+    return np.arange(len(places)).repeat(places)
+
+
+def _steady_lr(task: Task, lr: float, made: Batch, steps: int) -> float:
+    """`lr`, lowered if need be, so that training on `made` does not diverge."""
+    if isinstance(task.student, Linear):  # for least squares, no mini-batch can then overshoot
+        longest = float(made.x.square().sum(0).max()) + task.student.bias + task.l2
+        return lr if task.classes else min(lr, STEADY / longest)
+    for _ in range(30):
+        # Mini-batches are rougher than the whole set, so it must bear twice the rate.
+        path = _train(_lesson(task, 2 * lr), made, steps)
+        losses = [
+            task.student.loss.value(m.trial(made).forward.outputs, made.y).mean() for m in path
+        ]
+        if torch.stack(losses).max() < 10 * losses[0] + 1:
+            break
+        lr /= 2
+    return lr
 
 
 def _lesson(task: Task, lr: float) -> Lesson:
     return Lesson((task,), Config("Filter", lr=lr, batch_size=1, features=(), device="cpu"))
-
-
-def _as_one_batch(by_class: Batch) -> Batch:
-    return Batch(*(part.swapaxes(1, 2).reshape(len(part), -1, 1) for part in by_class[:2]))
 
 
 def _train(lesson: Lesson, batch: Batch, steps: int) -> list[Moment]:
@@ -119,30 +165,33 @@ def _train(lesson: Lesson, batch: Batch, steps: int) -> list[Moment]:
     return [*(moment for moment, _ in simulation.unroll(lambda _: mean, steps)), simulation.moment]
 
 
-def _loss_after_training(
-    lesson: Lesson, made: Batch, real: Callable[[int], Batch], steps: int
-) -> Array:
-    x, y, _ = _as_one_batch(real(max(REAL_BATCH // made.x.shape[2], 1)))
-    end = _train(lesson, _as_one_batch(made), steps)[-1]
-    return lesson.loss.value(end.trial(Batch(x, y)).forward.outputs, y).mean()
+def _loss_after_training(made: Batch, places: Array, real: RealData, steps: int) -> Array:
+    x, y, weight = real.sample(max(REAL_BATCH // len(places), 1))
+    end = _train(real.lesson, made, steps)[-1]
+    return (weight * real.lesson.loss.value(end.trial(Batch(x, y)).forward.outputs, y)).sum()
 
 
-def _gradient_mismatch(
-    lesson: Lesson, made: Batch, real: Callable[[int], Batch], steps: int
-) -> Array:
-    """One minus the cosine between each class's real and made-up gradients, along the way."""
+def _gradient_mismatch(made: Batch, places: Array, real: RealData, steps: int) -> Array:
+    """How far each class's made-up gradient is from its real one, along the student's way.
+
+    Lengths count as well as directions: they carry the classes' shares, and keep steps stable.
+    """
+    lesson = real.lesson
     with torch.no_grad():
-        path = _train(lesson, _as_one_batch(made), steps)
+        path = _train(lesson, made, steps)
 
-    def direction(moment: Moment, batch: Batch) -> Array:
-        weights = moment.state.weights.expand(-1, batch.x.shape[2])
-        forward = lesson.student.forward(weights, batch.x)
-        gradient = forward.gradient(lesson.loss.predict(forward.outputs) - batch.y)
-        return gradient / norm(gradient)
+    def by_class(moment: Moment, batch: Batch, counts: Array) -> Array:
+        members = lesson.array(_owners(counts)[:, None] == np.arange(len(counts)))
+        forward = lesson.student.forward(moment.state.weights.expand(-1, len(counts)), batch.x)
+        residual = lesson.loss.predict(forward.outputs) - batch.y
+        return forward.gradient(residual * batch.weight * members)
 
-    visited = path[:: max(steps // 3, 1)]
-    cosines = [dot(direction(moment, made), direction(moment, real(64))) for moment in visited]
-    return 1 - torch.stack(cosines).mean()
+    gaps = []
+    for moment in path[:: max(steps // 3, 1)]:
+        wanted = by_class(moment, real.sample(64), np.full(len(places), 64))
+        gap = by_class(moment, made._replace(weight=1 / places.sum()), places) - wanted
+        gaps.append((gap.square().sum() + gap.sum(1).square().sum()) / wanted.square().sum())
+    return torch.stack(gaps).mean()
 
 
 def _optimise(
@@ -170,4 +219,8 @@ def _optimise(
         if torch.nn.utils.clip_grad_norm_([x, free_y], 1.0).isfinite():
             optimizer.step()
         schedule.step()
+        if not lesson.loss.classes:  # any longer input would make least squares overshoot
+            x.data *= (max(STEADY / lesson.lr - 1 - lesson.l2, 1.0) ** 0.5 / norm(x.data)).clip(
+                None, 1
+            )
     return x.detach(), labels().detach()

@@ -7,11 +7,14 @@ from typing import Any, NamedTuple
 
 from imt_agents.catalog import TEACHERS, Hired, agent_name, check_fit, hire, settings_of
 from imt_agents.course import Course
+from imt_agents.importing import beside
+from imt_agents.predictor import Predictor
 from imt_agents.protocol import Saveable, Teacher
 from imt_agents.ready import PREFIX, locate
 from imt_agents.runs.folder import RunFolder
-from imt_gym import TeachingError, View
-from imt_gym.arrays import Array, to_numpy
+from imt_agents.runs.identity import Classes, class_of
+from imt_agents.seeds import seeded
+from imt_gym import TeachingError
 
 DEFAULT_ENV = "IMT/Label-Moons-v0"
 
@@ -22,24 +25,23 @@ class Entrant(NamedTuple):
     course: Course
 
 
-def load(folder: str | os.PathLike[str], agent: str | type | None = None, **env_kwargs: Any) -> Any:
+def load(folder: str | os.PathLike[str], agent: Classes = None, **env_kwargs: Any) -> Any:
     """The best checkpoint of a run, or a "ready:" teacher. It imports no code but `agent`."""
     run = RunFolder(locate(folder))
-    config = run.config()
-    if config["agent"] in TEACHERS:
-        agent = config["agent"]
-    if agent is None:
-        raise TeachingError(
-            f"{folder} holds a teacher of your own, and a run folder never runs code by itself. "
-            f"Name the class: agent={config['agent']!r}, or --agent on the command line."
-        )
-    course = run.course({"device": None} | env_kwargs)  # it may have been trained on a GPU
-    hired = hire(agent, course, config["settings"])
+    config, kind = run.config(), class_of(run, agent)
+    # It may have been trained on a GPU.
+    course = run.course({"device": None} | run.own_student(env_kwargs))
+    with seeded(course.seed):
+        hired = hire(kind, course, run.settings())
     if hasattr(hired.teacher, "learn"):
         if not isinstance(hired.teacher, Saveable):
             raise TeachingError(f"{config['agent']} has no save and load, so no weights were kept.")
         run.restore(hired.teacher, "best")
-    return remember_origin(hired, run)
+    teacher = remember_origin(hired, run)
+    if not env_kwargs:
+        return teacher
+    _, teacher, course = enter(teacher, None, env_kwargs, course.seed)
+    return remember_origin(Hired(teacher, course, hired.settings), run)
 
 
 def remember_origin(hired: Hired, run: RunFolder) -> Teacher:
@@ -55,7 +57,7 @@ def enter(
     env_id: str | None,
     env_kwargs: dict[str, Any] | None,
     seed: int,
-    agent: str | type | None = None,
+    agent: Classes = None,
     settings: dict[str, Any] | None = None,
 ) -> Entrant:
     """The teacher that a user's argument stands for, with the course to score it on."""
@@ -64,7 +66,9 @@ def enter(
         own_task = RunFolder(locate(teacher)).own_student(options)
         name, teacher = str(teacher), load(teacher, agent, **own_task)
     elif isinstance(teacher, str | type):
-        hired = hire(teacher, Course(env_id or DEFAULT_ENV, options, seed), settings)
+        course = Course(env_id or DEFAULT_ENV, options, seed)
+        with seeded(seed):
+            hired = hire(teacher, course, settings)
         name = agent_name(teacher).rpartition(":")[2]
         name += " (untrained)" if hasattr(hired.teacher, "learn") else ""
         return Entrant(name, hired.teacher, hired.course)
@@ -79,10 +83,9 @@ def enter(
     if home is not None:
         course = course.reading(home.lesson.features)
         _check_same_interface(name, home, course)
-        if (home.config, home.tasks) != (course.config, course.tasks):
-            teacher = _rebuilt(teacher, course)
+        teacher = _rebuilt(teacher, home, course)
     elif not isinstance(teacher, Teacher):
-        teacher = Predictor(teacher, course)
+        teacher = Predictor(teacher, course.spec)
     course = course.reading(getattr(teacher, "features", None))
     check_fit(name, teacher, course)
     return Entrant(name, teacher, course)
@@ -93,7 +96,7 @@ def enter_all(
     env_id: str | None,
     env_kwargs: dict[str, Any] | None,
     seed: int,
-    agent: str | type | None = None,
+    agent: Classes = None,
     settings: dict[str, Any] | None = None,
 ) -> list[Entrant]:
     """Several teachers on one environment: without `env_id`, that of the first trained one."""
@@ -127,46 +130,19 @@ def _share_out(settings: dict[str, Any], teachers: list[Any]) -> list[dict[str, 
     ]
 
 
-def _rebuilt(teacher: Any, course: Course) -> Any:
+def _rebuilt(teacher: Any, home: Course, course: Course) -> Any:
     """The teacher, built from this course's spec. Our own learners read theirs only in training."""
     learns, ours = hasattr(teacher, "learn"), type(teacher).__module__.startswith("imt_agents.")
-    if learns and (ours or not isinstance(teacher, Saveable)):
+    moved = (home.config, home.tasks) != (course.config, course.tasks)
+    if learns and (ours or not moved or not isinstance(teacher, Saveable)):
         return teacher
-    fresh: Any = hire(type(teacher), course, teacher.trained_with).teacher
-    if learns:
-        with tempfile.TemporaryDirectory() as folder:
+    seed = home.seed if learns else course.seed
+    with seeded(seed), beside(teacher), tempfile.TemporaryDirectory() as folder:
+        fresh: Any = hire(type(teacher), course.vary(seed), teacher.trained_with).teacher
+        if learns:
             teacher.save(Path(folder))
             fresh.load(Path(folder))
     return fresh
-
-
-class Predictor:
-    """A Stable-Baselines3 model, or anything with its `predict`, as a teacher."""
-
-    def __init__(self, model: Any, course: Course) -> None:
-        if not hasattr(model, "predict"):
-            raise TeachingError(f"{model!r} is no teacher: it has neither act nor predict.")
-        for name in ("observation_space", "action_space"):
-            ours = getattr(course.spec, name)
-            theirs = getattr(model, name, ours)
-            # Wrappers that normalise observations change their bounds, but not their shape.
-            if theirs != ours if name == "action_space" else theirs.shape != ours.shape:
-                raise TeachingError(
-                    f"The model was trained for another environment: its {name} is {theirs}, and "
-                    f"{course.env_id} has {ours}. Pass the id and env_kwargs of its training."
-                )
-        self.model = model
-        self.memory: dict[str, Any] = {}
-
-    def reset(self, mask: Array) -> None:
-        self.memory = {}
-
-    def act(self, observations: Array, view: View) -> Array:
-        actions, state = self.model.predict(
-            to_numpy(observations), deterministic=True, **self.memory
-        )
-        self.memory = {} if state is None else {"state": state}
-        return actions
 
 
 def _is_folder(teacher: Any) -> bool:

@@ -3,8 +3,9 @@
 from typing import Any
 
 from imt_agents.entrants import enter
-from imt_agents.playing import default_episodes, play
+from imt_agents.playing import play
 from imt_agents.result import Result
+from imt_agents.runs.identity import Classes
 
 
 def evaluate(
@@ -14,7 +15,7 @@ def evaluate(
     seed: int = 0,
     env_kwargs: dict[str, Any] | None = None,
     *,
-    agent: str | type | None = None,
+    agent: Classes = None,
     curve_points: int | None = None,
     **settings: Any,
 ) -> Result:
@@ -25,5 +26,4 @@ def evaluate(
     folder of a teacher of your own, name its class in `agent`.
     """
     _, found, course = enter(teacher, env_id, env_kwargs, seed, agent, settings)
-    episodes = default_episodes(course) if episodes is None else episodes
     return play(found, course, episodes, curve_points=curve_points)

@@ -6,7 +6,7 @@ from gymnasium import spaces
 from imt_agents.scripted import Scripted
 from imt_gym import Spec, View
 from imt_gym.arrays import Array
-from imt_gym.errors import check_count, check_number
+from imt_gym.errors import check_number
 
 
 class Heuristic(Scripted):
@@ -122,26 +122,6 @@ class Uncertainty(SemiHard):
     def act(self, observations: Array, view: View) -> Array:
         p = view.core.options.prediction
         return (abs(p[0] - 0.5) if len(p) == 1 else p.max(0)).argmin(0)
-
-
-class Coreset(Heuristic):
-    """The examples nearest to k-means centres, each drawn as often as its cluster would be."""
-
-    needs = ("numpy", "whole_pool", "one_task")
-
-    def __init__(self, spec: Spec, size: int = 32) -> None:
-        from sklearn.cluster import MiniBatchKMeans
-
-        super().__init__(spec)
-        lesson = spec.lesson
-        check_count("size", size, 1, lesson.pool_size)
-        rows = self.rng.permutation(lesson.pool_size)[:20_000]
-        points = np.hstack([lesson.x[rows], lesson.y[rows] * lesson.gradient_scale * 4])
-        clusters = MiniBatchKMeans(size, random_state=spec.seed, n_init=1).fit(points)
-        self.rows = rows[clusters.transform(points).argmin(0)[clusters.labels_]]
-
-    def act(self, observations: Array, view: View) -> Array:
-        return self.rng.choice(self.rows, view.num_students)
 
 
 class Jitter(Heuristic):

@@ -7,22 +7,34 @@ from typing import Any
 import numpy as np
 
 from imt_agents.course import Course
+from imt_agents.curves import CURVE_ROWS, Curves
+from imt_agents.importing import beside
 from imt_agents.protocol import Teacher
 from imt_agents.result import Result
-from imt_agents.seeds import Purpose, first_seed
+from imt_agents.seeds import Purpose, first_seed, seeded
 from imt_agents.threads import one_torch_thread
-from imt_gym import AS_DRAWN, Batch
+from imt_gym import AS_DRAWN, TeachingError
 from imt_gym.arrays import Array, to_numpy
 from imt_gym.classroom import Moment
 from imt_gym.episodes import Episodes
 from imt_gym.errors import check_count
-from imt_gym.lesson import Lesson
-from imt_gym.students.losses import correct
 
-CURVE_ROWS = 1000
-"""Loss and accuracy curves are taken on at most this many rows of each split."""
 FLOATS_AT_ONCE = 3_000_000
 MAX_RECORDED = 200_000_000
+
+
+def episode_count(course: Course, episodes: int | None = None) -> int:
+    """`episodes` or its default, once it is known that their curves fit in memory."""
+    horizon = course.lesson.horizon
+    episodes = default_episodes(course) if episodes is None else episodes
+    check_count("episodes", episodes, 1, 1_000_000)
+    if episodes * horizon > MAX_RECORDED:
+        raise TeachingError(
+            f"Scoring {episodes:,} episodes with horizon {horizon:,} records too many distances; "
+            f"the limit is {MAX_RECORDED:,}. Lower the horizon, or set episodes to "
+            f"{MAX_RECORDED // horizon:,} or less."
+        )
+    return episodes
 
 
 def default_episodes(course: Course) -> int:
@@ -33,26 +45,27 @@ def default_episodes(course: Course) -> int:
 def play(
     teacher: Teacher,
     course: Course,
-    episodes: int,
+    episodes: int | None,
     purpose: Purpose = Purpose.EVALUATION,
     curve_points: int | None = None,
+    teacher_seed: int | None = None,
 ) -> Result:
     """Score `teacher` on the episodes that the course's seed gives for this purpose."""
-    lesson = course.lesson
-    check_count("episodes", episodes, 1, MAX_RECORDED // lesson.horizon)
+    lesson, episodes = course.lesson, episode_count(course, episodes)
     if curve_points is None:
         curve_points = 50 if lesson.linear else 10
-    check_count("curve_points", curve_points, 1, 10**7)
+    check_count("curve_points", curve_points, 1, max(MAX_RECORDED // 10 // episodes, 50))
     marks = np.unique(np.linspace(0, lesson.horizon, curve_points + 1).round().astype(int))
     floats = lesson.floats_per_student + CURVE_ROWS * lesson.loss.outputs
     at_once = max(FLOATS_AT_ONCE // (floats + getattr(teacher, "floats_per_student", 0)), 1)
     # Curves can cost more than the episode does, and a checkpoint is judged without them.
     start, curves = first_seed(purpose, course.seed), Curves(lesson, purpose is Purpose.SELECTION)
     parts = []
-    for done in range(0, episodes, at_once):
-        students = course.episodes(min(at_once, episodes - done))
-        students.reset(start + done)
-        parts.append(_play_through(teacher, students, marks, curves.measure))
+    with seeded(course.seed if teacher_seed is None else teacher_seed), beside(teacher):
+        for done in range(0, episodes, at_once):
+            students = course.episodes(min(at_once, episodes - done))
+            students.reset(start + done)
+            parts.append(_play_through(teacher, students, marks, curves.measure))
     return Result.join(parts)
 
 
@@ -104,34 +117,3 @@ def _play_through(
         curve_steps=marks,
         **{name: np.stack(columns, axis=1) for name, columns in curves.items()},
     )
-
-
-class Curves:
-    """Measures loss and accuracy on a capped sample of each split."""
-
-    def __init__(self, lesson: Lesson, only_at_the_end: bool = False) -> None:
-        task, self.only_at_the_end = lesson.task, only_at_the_end
-        train, test = (
-            np.random.default_rng(0).choice(size, min(size, CURVE_ROWS), replace=False)
-            for size in (len(task.x_train), len(task.x_test))
-        )
-        self.train = lesson.stack([(t.x_train[train], t.y_train[train]) for t in lesson.tasks])
-        self.test = lesson.stack([(t.x_test[test], t.y_test[test]) for t in lesson.tasks])
-
-    def measure(self, moment: Moment) -> dict[str, Array]:
-        lesson, loss = moment.lesson, moment.lesson.loss
-        blank = np.full(len(moment.state.task), np.nan)
-        measured = {"train_loss": blank, "test_loss": blank, "test_accuracy": blank}
-        if self.only_at_the_end and moment.state.step[0] < lesson.steps:
-            return measured
-
-        def outputs_and_labels(split: Batch) -> tuple[Array, Array]:
-            x, y = (lesson.by_task(part, moment.state.task) for part in split[:2])
-            return lesson.student.forward(moment.state.weights, x).outputs, y
-
-        if self.test.x.shape[1]:
-            tested = outputs_and_labels(self.test)
-            measured["test_loss"] = loss.value(*tested).mean(0)
-            if loss.classes:
-                measured["test_accuracy"] = to_numpy(correct(*tested)).mean(0)
-        return measured | {"train_loss": loss.value(*outputs_and_labels(self.train)).mean(0)}

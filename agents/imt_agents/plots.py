@@ -1,7 +1,7 @@
 """Teaching curves."""
 
+import re
 from collections.abc import Sequence
-from os import PathLike
 from pathlib import Path
 from typing import Any
 
@@ -14,13 +14,15 @@ from imt_agents.result import Result
 from imt_gym import TeachingError
 from imt_gym.arrays import Array
 from imt_gym.errors import check_choice
-from imt_gym.files import atomic_write
+from imt_gym.files import check_outputs, write_output
 
 TITLES = {
     "sq_dist": "squared distance to w*",
     "train_loss": "training loss",
     "test_loss": "test loss",
     "test_accuracy": "test accuracy",
+    "test_balanced_accuracy": "balanced test accuracy",
+    "test_r2": "test R²",
     "difficulty": "difficulty ‖g‖² of the example taught",
     "usefulness": "usefulness ⟨w − w*, g⟩ of the example taught",
 }
@@ -41,8 +43,6 @@ def curves_figure(
     if panels is None:
         tested = [name for name in ("test_accuracy", "test_loss") if name in first.summary()]
         panels = ("sq_dist", "train_loss", *tested[:1])
-    for panel in panels:
-        check_choice("panel", panel, TITLES)
     figure = Figure(figsize=(0.6 + 4 * len(panels), 4), dpi=110, layout="constrained")
     for axes, panel in zip(figure.subplots(1, len(panels), squeeze=False)[0], panels, strict=True):
         draw_curves(axes, results, panel)
@@ -64,10 +64,8 @@ def draw_curves(
             steps = np.unique(np.linspace(0, values.shape[1] - 1, 1001).round().astype(int))
             values = values[:, steps].clip(FLOOR)
         low, middle, high = np.quantile(values, [0.25, 0.5, 0.75], axis=0)
-        style = BASELINE_STYLES.get(
-            name.split(" (")[0].rstrip("-. 0123456789").lower(),
-            {"color": (colours or {}).get(name)},
-        )
+        baseline = re.sub(r" (\(omniscient\)|[-.\d]+)$", "", name).lower()
+        style = BASELINE_STYLES.get(baseline, {"color": (colours or {}).get(name)})
         (line,) = axes.plot(steps, middle, **style)
         axes.fill_between(steps, low, high, color=line.get_color(), alpha=0.15, lw=0)
         lowest, highest = min(lowest, np.nanmin(middle)), max(highest, np.nanmax(middle))
@@ -89,9 +87,15 @@ def pixels(figure: Figure) -> Array:
     return np.asarray(canvas.buffer_rgba())[:, :, :3]
 
 
-def save_figure(figure: Figure, path: str | PathLike[str]) -> None:
-    kind = Path(path).suffix.lstrip(".").lower()
-    if kind not in ("png", "pdf", "svg"):
+def check_plot(path: Path, panels: Sequence[str] = ()) -> None:
+    if path.suffix.lower() not in (".png", ".pdf", ".svg"):
         raise TeachingError(f"Cannot save a plot as {path}. End the name in .png, .pdf or .svg.")
-    with atomic_write(path) as file:
-        figure.savefig(file, format=kind)
+    for panel in panels:
+        check_choice("panel", panel, TITLES)
+    check_outputs([path])
+
+
+def save_figure(figure: Figure, path: Path) -> None:
+    check_plot(path)
+    with write_output(path) as file:
+        figure.savefig(file, format=path.suffix[1:].lower())

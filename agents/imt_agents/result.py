@@ -7,6 +7,8 @@ import numpy as np
 
 from imt_gym.arrays import Array
 
+TEST_SCORES = ("test_loss", "test_accuracy", "test_balanced_accuracy", "test_r2")
+
 
 @dataclass(frozen=True, eq=False)
 class Result:
@@ -23,7 +25,11 @@ class Result:
     """This and the arrays below have a column for each of `curve_steps`."""
     test_loss: Array = field(repr=False)
     test_accuracy: Array = field(repr=False)
-    """NaN for regression. Without a test split, `test_loss` is NaN too."""
+    """NaN for regression. Without a test split, every test score is NaN."""
+    test_balanced_accuracy: Array = field(repr=False)
+    """The mean over the classes of the share of each that is classified rightly."""
+    test_r2: Array = field(repr=False)
+    """The share of the targets' variance that is explained; NaN for classes."""
     difficulty: Array = field(repr=False)
     """‖g‖² of the example last taught (appendix A); NaN at step 0."""
     usefulness: Array = field(repr=False)
@@ -51,8 +57,7 @@ class Result:
             "final_sq_dist": self.final_sq_dist,
             "return": self.returns.mean(),
             "train_loss": self.train_loss[:, -1].mean(),
-            "test_loss": self.test_loss[:, -1].mean(),
-            "test_accuracy": self.test_accuracy[:, -1].mean(),
+            **{name: getattr(self, name)[:, -1].mean() for name in TEST_SCORES},
             "difficulty": self.difficulty[:, 1:].mean(),
             "usefulness": self.usefulness[:, 1:].mean(),
             "queries": self.queries.mean() or np.nan,

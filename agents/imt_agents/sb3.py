@@ -20,7 +20,7 @@ from imt_agents.settings import check_type
 from imt_gym import Spec, TeachingError, View
 from imt_gym.arrays import Array, to_numpy
 from imt_gym.episodes import Episodes
-from imt_gym.errors import check_choice, check_count, check_number, keywords
+from imt_gym.errors import check_choice, check_count, check_memory, check_number, keywords
 from imt_gym.sb3_env import TeachingVecEnv
 
 ALGORITHMS: dict[str, tuple[Any, tuple[str, ...]]] = {
@@ -88,6 +88,10 @@ class Sb3:
             arguments["action_noise"] = NormalActionNoise(
                 np.zeros(size), np.full(size, action_noise)
             )
+        if isinstance(arguments.get("train_freq"), list):  # as TOML and JSON give it
+            arguments["train_freq"] = tuple(arguments["train_freq"])
+        kept = arguments.get("buffer_size", 0) or students * arguments.get("n_steps", 0)
+        check_memory("buffer_size, or students × n_steps", kept, lesson.columns, "observed numbers")
         arguments.setdefault("device", lesson.device or "cpu")
         # SB3 reads its spaces from an environment. This one is never stepped; `learn` replaces it.
         idle = TeachingVecEnv(Episodes(lesson.tasks, lesson, students))
@@ -106,8 +110,6 @@ class Sb3:
         seed = np.random.SeedSequence([self.spec.seed, self.steps_done]).generate_state(1)[0]
         self.model.set_random_seed(int(seed))
         self.model.num_timesteps = self.steps_done
-        if hasattr(self.model, "learning_starts") and self.steps_done:
-            self.model.learning_starts += self.steps_done  # the replay buffer is not saved
         callback = Reporting(self, report)
         self.model.learn(steps, callback, log_interval=None, reset_num_timesteps=False)
         callback.report()

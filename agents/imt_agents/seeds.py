@@ -1,6 +1,12 @@
 """Disjoint ranges of episode seeds, so that no score is taken on episodes seen in training."""
 
 import enum
+import random
+import sys
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+
+import numpy as np
 
 from imt_gym.errors import check_count
 
@@ -21,3 +27,18 @@ class Purpose(enum.IntEnum):
 def first_seed(purpose: Purpose, seed: int) -> int:
     check_count("seed", seed, 0, MAX_RUN_SEED)
     return (purpose << 60) + int(seed) * RANGE
+
+
+@contextmanager
+def seeded(seed: int) -> Iterator[None]:
+    """Seed the global generators, on which users' teachers may draw, and put them back after."""
+    with ExitStack() as restore:
+        restore.callback(random.setstate, random.getstate())
+        restore.callback(np.random.set_state, np.random.get_state())  # noqa: NPY002
+        random.seed(int(seed))
+        np.random.seed(seed)  # noqa: NPY002
+        if torch := sys.modules.get("torch"):
+            gpus = range(torch.cuda.device_count()) if torch.cuda.is_initialized() else ()
+            restore.enter_context(torch.random.fork_rng(gpus))
+            torch.manual_seed(seed)
+        yield

@@ -2,25 +2,26 @@
 
 import itertools
 import os
-import random
 from contextlib import closing
 from pathlib import Path
 from typing import Any
 
-import numpy as np
-import torch
+import torch  # noqa: F401  (loaded, so that it is seeded and kept to one thread)
 
-from imt_agents.catalog import Hired, agent_name, hire
+from imt_agents.catalog import TEACHERS, Hired, agent_name, hire, source_file
 from imt_agents.comparison import against_baselines
 from imt_agents.course import Course
-from imt_agents.entrants import DEFAULT_ENV, Entrant, remember_origin
+from imt_agents.entrants import DEFAULT_ENV, enter, remember_origin
+from imt_agents.importing import beside
 from imt_agents.make_env import MakeEnv
+from imt_agents.playing import episode_count
 from imt_agents.plots import curves_figure, save_figure
 from imt_agents.protocol import Learner, Saveable
 from imt_agents.runs.board import Board
 from imt_agents.runs.folder import RunFolder, as_json, locked, write_json
 from imt_agents.runs.monitor import Monitor, OnProgress
 from imt_agents.runs.resuming import resumed
+from imt_agents.seeds import seeded
 from imt_agents.threads import one_torch_thread
 from imt_gym import TeachingError
 from imt_gym.errors import check_count
@@ -48,8 +49,6 @@ def train(
     end it is scored beside the baselines on `episodes` unseen episodes (0 skips that). With
     `resume`, whatever is left out is taken from the folder `out`.
     """
-    if episodes is not None:
-        check_count("episodes", episodes, 0, 1_000_000)
     if resume:
         if out is None:
             raise TeachingError("Name the run to resume: --out DIR (out=...).")
@@ -59,21 +58,23 @@ def train(
     else:
         agent, course = agent or DEFAULT_AGENT, Course(env_id or DEFAULT_ENV, env_kwargs, seed or 0)
 
-    seed_everything(course.seed)
-    hired = hire(agent, course, settings)
-    config = _config(agent_name(agent), hired, steps)
-    run = RunFolder(new_folder(config["agent"], course.title) if out is None else out)
-    if not resume:
-        run.create(config, hired.course)
-    with locked(run.path):
-        write_json(run.path / "config.json", run.config() | {"steps": config["steps"]})
-        try:
-            _run(run, hired, config, episodes, on_progress)
-        except Exception as error:
-            progress = run.progress()
-            if not (resume or isinstance(error, OSError) or (progress and progress.last)):
-                run.discard()
-            raise
+    if episodes != 0:
+        episode_count(course, episodes)
+    with seeded(course.seed):
+        hired = hire(agent, course, settings)
+        config = _config(agent_name(agent), hired, steps)
+        run = RunFolder(new_folder(config["agent"], course.title) if out is None else out)
+        if not resume:
+            run.create(config, hired.course)
+        with locked(run.path), beside(hired.teacher):
+            write_json(run.path / "config.json", run.config() | {"steps": config["steps"]})
+            try:
+                _run(run, hired, config, episodes, on_progress)
+            except Exception as error:
+                progress = run.progress()
+                if not (resume or isinstance(error, OSError) or (progress and progress.last)):
+                    run.discard()
+                raise
     return remember_origin(hired, run)
 
 
@@ -101,7 +102,9 @@ def _run(
     progress = run.progress()
     if progress is not None and isinstance(teacher, Saveable):
         run.restore(teacher, "last")
-    with closing(Board(run.path, progress.last if progress else None)) as board:
+    if episodes != 0 or progress is None or progress.last < total:
+        run.withdraw_result()
+    with closing(Board(run.path, progress.last if progress else -1)) as board:
         board.describe(config)
         monitor = Monitor(teacher, course, run, board, total, on_progress)
         if progress is None:
@@ -114,7 +117,8 @@ def _run(
         if episodes == 0:
             return
         name = config["agent"].rpartition(":")[2]
-        comparison = against_baselines([Entrant(name, teacher, course)], episodes)
+        entrant = enter(remember_origin(hired, run), None, None, course.seed)
+        comparison = against_baselines([entrant._replace(name=name)], episodes)
     save_figure(curves_figure(comparison.results, course.title), run.path / "curves.png")
     write_json(run.path / "result.json", comparison.as_json() | {"steps_trained": monitor.step})
 
@@ -129,12 +133,13 @@ def _config(name: str, hired: Hired, steps: int | None) -> dict[str, Any]:
     options = {key: value for key, value in vars(course.config).items() if value is not None}
     options |= options.pop("capability_options")
     options["features"] = course.lesson.features
-    config = {"agent": name, "settings": settings, "env": course.env_id, "options": options}
-    return dict(as_json(config | {"seed": course.seed, "steps": steps}))
-
-
-def seed_everything(seed: int) -> None:
-    """Seed the global generators, on which users' learners may draw."""
-    random.seed(seed)
-    np.random.seed(seed)  # noqa: NPY002
-    torch.manual_seed(seed)
+    config: dict[str, Any] = {
+        "agent": name,
+        "settings": settings,
+        "env": course.env_id,
+        "options": options,
+    }
+    if name not in TEACHERS:
+        config["agent_file"] = str(source_file(type(teacher)) or "")
+    as_json(config)  # refuses what a run folder cannot hold
+    return config | {"seed": course.seed, "steps": steps}

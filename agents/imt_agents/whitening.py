@@ -3,6 +3,8 @@
 Those directions need the most time, so a far-sighted teacher attends to them first.
 """
 
+from functools import lru_cache
+
 import numpy as np
 
 from imt_gym.arrays import Array, like, norm, to_numpy
@@ -28,3 +30,8 @@ class Whitener:
         )
         turned = vectors @ (gains * (vectors.T @ delta[self.by_output]))
         return turned.reshape(delta.shape)[self.flat_order] / norm(turned.reshape(delta.shape))
+
+
+@lru_cache(maxsize=2)
+def whitener(lesson: Lesson) -> Whitener:
+    return Whitener(lesson)

@@ -8,6 +8,9 @@ from imt_gym.datasets.builtin import TASKS
 from imt_gym.errors import TeachingError, check_choice
 from imt_gym.task import Task
 
+TABLE_OPTIONS = ("target", "student", "labels", "drop", "keep", "categorical", "header", "decimal")
+"""The keywords of `Task.from_table` that the command line and sweep files take."""
+
 
 def load_tasks(task: Any) -> tuple[Task, ...]:
     """The bank of tasks that an environment's `task` option names."""
@@ -25,7 +28,7 @@ def load_tasks(task: Any) -> tuple[Task, ...]:
     if isinstance(task, str | PathLike):
         if not Path(task).suffix and not Path(task).exists():
             check_choice("task", str(task), TASKS)
-        if Path(task).suffix.lower() in (".csv", ".tsv", ".txt", ".parquet"):
+        if Path(task).suffix.lower() in (".csv", ".tsv", ".txt", ".gz", ".xlsx", ".parquet"):
             raise TeachingError(
                 f"{task} is a table, so name the column to predict: --target COLUMN, or in Python "
                 "task=Task.from_table(path, target)."

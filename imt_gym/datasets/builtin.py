@@ -41,7 +41,7 @@ def moons_short() -> Task:
 def diabetes() -> Task:
     from sklearn.datasets import load_diabetes
 
-    return Task.from_arrays(*split(*load_diabetes(return_X_y=True)))
+    return Task.from_arrays(*split(*load_diabetes(return_X_y=True)), lr=0.002)
 
 
 @cache

@@ -5,17 +5,17 @@ from typing import Any
 import numpy as np
 
 from imt_gym.arrays import Array, to_numpy
-from imt_gym.errors import TeachingError
+from imt_gym.datasets.limits import MAX_CLASSES
+from imt_gym.errors import TeachingError, check_choice
 from imt_gym.students import Student
 from imt_gym.task import as_finite
 
 MAX_GUESSED_CLASSES = 20
-MAX_CLASSES = 1000
 
 
 def as_column(name: str, values: Any) -> Array:
     """Labels as one flat array of numbers or of strings, with none missing."""
-    y = to_numpy(values)
+    y = np.array(values, object) if isinstance(values, list | tuple) else to_numpy(values)
     if y.ndim == 2 and y.shape[1] == 1:
         y = y[:, 0]
     if y.ndim != 1:
@@ -25,38 +25,48 @@ def as_column(name: str, values: Any) -> Array:
 
         if (missing := pd.isna(y)).any():
             raise TeachingError(f"{name} is missing (NaN) at row {missing.argmax()}. Drop the row.")
-        y = np.array(y.tolist())
-    if y.dtype.kind not in "USb":
+        # Strings of a fixed width would each take the room of the longest.
+        y = np.array(y.tolist(), "T" if any(isinstance(label, str) for label in y) else None)
+    if y.dtype.kind not in "USTb":
         as_finite(name, y, np.finfo(float).max)
-    return y.astype(str) if y.dtype.kind == "S" else y
+    return y.astype("T") if y.dtype.kind in "US" else y
 
 
-def find_classes(y: Array, student: Any) -> tuple[Any, ...]:
-    """The sorted classes of `y`, or () for regression.
+def find_classes(
+    y: Array, labels: str | None, student: Any, outputs: int | None
+) -> tuple[Any, ...]:
+    """The sorted classes of `y`, or () for regression. docs/tasks.md gives the rules.
 
-    Unless the student settles it: text, two distinct values, or up to 20 distinct whole numbers
-    that each occur twice on average, are classes.
+    `outputs` is the number of outputs of a student that is a module.
     """
     values = np.unique(y)
     if len(values) < 2:
         raise TeachingError(
             f"y_train has only one class or value, {values.tolist()}. A student needs at least two."
         )
+    is_text = y.dtype.kind == "T"
+    whole = not is_text and bool(np.all(values == np.round(values.astype(float))))
     kind = student.loss.name if isinstance(student, Student) else student
-    is_text = y.dtype.kind == "U"
-    if kind == "least_squares":
+    if labels is not None:
+        check_choice("labels", labels, ("classes", "numbers"))
+    elif kind in ("logistic", "softmax", "least_squares"):
+        labels = "numbers" if kind == "least_squares" else "classes"
+    else:
+        few = (
+            len(values) <= min(MAX_GUESSED_CLASSES, len(y) / 2) if outputs is None else outputs > 1
+        )
+        labels = "classes" if is_text or len(values) == 2 or (whole and few) else "numbers"
+    if labels == "numbers":
         if is_text:
-            raise TeachingError("A least_squares student needs numbers, but y_train holds text.")
+            raise TeachingError("Regression needs numbers, but y_train holds text.")
         return ()
-    if not (kind in ("logistic", "softmax") or is_text or len(values) == 2):
-        few = len(values) <= min(MAX_GUESSED_CLASSES, len(y) / 2)
-        if not (few and np.all(values == np.round(values))):
-            return ()
     if len(values) > MAX_CLASSES:
         raise TeachingError(
             f"y_train has {len(values):,} distinct labels, and the limit is {MAX_CLASSES:,} "
             "classes. Is it an identifier, or numbers stored as text?"
         )
+    if whole and outputs and len(values) < outputs == values[-1] + 1 and values[0] >= 0:
+        return tuple(range(outputs))  # as in PyTorch, label k is output k, even if some are absent
     return tuple(sorted(values.tolist(), key=str.casefold) if is_text else values.tolist())
 
 

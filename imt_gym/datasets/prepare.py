@@ -1,19 +1,21 @@
 """From raw arrays to a sound task: scaling, the default settings, and w*."""
 
+import dataclasses
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 
 from imt_gym.arrays import Array
 from imt_gym.datasets.labels import as_column, encode_labels, find_classes
-from imt_gym.errors import TeachingError, check_count, check_number
-from imt_gym.students import Linear, Student, make_student
+from imt_gym.datasets.limits import check_size
+from imt_gym.datasets.rates import default_lr, mean_sq_norm, one_digit, regression_lr
+from imt_gym.errors import TeachingError, as_names, check_choice, check_count, check_number
+from imt_gym.students import STUDENTS, Linear, Student, make_student, module_outputs
 from imt_gym.students.fit import fit_target
 from imt_gym.task import MAX_HORIZON, Scaler, Task, as_finite, as_labels, as_weights
 
 DEFAULT_L2 = 0.01
-MAX_VALUES = 200_000_000
-MAX_FEATURES = 5000
 MAX_VALIDATION_ROWS = 1000
 
 
@@ -26,6 +28,8 @@ def prepare_task(
     x_val: Any = None,
     y_val: Any = None,
     student: Any = None,
+    labels: str | None = None,
+    keep: str | Sequence[str] = (),
     bias: bool = True,
     lr: float | None = None,
     horizon: int = 1000,
@@ -42,17 +46,20 @@ def prepare_task(
     notes: list[str] = []
     as_is = w0 is not None or w_star is not None
     if hasattr(x_train, "columns"):
-        from imt_gym.datasets.columns import encode_frames
+        from imt_gym.datasets.tables.features import encode_frames
 
-        encoded = encode_frames([x for x, _ in splits.values()], notes, as_is)
+        encoded = encode_frames([x for x, _ in splits.values()], as_names(keep), as_is, notes)
         splits = {name: (x, splits[name][1]) for name, x in zip(splits, encoded, strict=True)}
     xs, raw_ys = _read_splits(splits)
-    classes = find_classes(raw_ys["train"], student)
-    ys = {split: encode_labels(f"y_{split}", y, classes) for split, y in raw_ys.items()}
     rows, features = xs["train"].shape
-    check_size(rows, features + len(classes))
+    labels = labels or ("classes" if getattr(y_train, "dtype", None) == "category" else None)
+    classes = find_classes(raw_ys["train"], labels, student, module_outputs(student, features))
+    ys = {split: encode_labels(f"y_{split}", y, classes) for split, y in raw_ys.items()}
+    check_size(rows, features, "x_train", len(classes))
     model = make_student(student, features, len(classes), bias)
     notes.append(f"student: {model.kind}" + (f", {len(classes)} classes" if classes else ""))
+    if not (classes or labels or (raw_ys["train"] % 1).any()):
+        notes.append("the labels are whole numbers; if they are classes, pass labels='classes'")
 
     scaler = Scaler(np.zeros(features), np.ones(features), 0.0, 1.0)
     if standardize or (standardize is None and not as_is):
@@ -64,12 +71,20 @@ def prepare_task(
         l2 = DEFAULT_L2 if w_star is None and isinstance(model, Linear) else 0.0
         notes.append(f"l2 = {l2:g}")
     check_number("l2", l2, 0, 1e6)
-    if lr is None:
+    if model.kind not in STUDENTS:
+        _check_gives_logits(model, x, y)
+    start = as_weights("w0", model.start() if w0 is None else w0, model.size)
+    tries_rates = lr is None and model.kind in STUDENTS and not classes
+    if w_star is None or tries_rates:
+        optimum = _sound_target(model, x, as_labels(y, model), start, l2)
+    if tries_rates:
+        lr, share = regression_lr(model, x, y, start, optimum, horizon, l2)
+        notes.append(f"lr = {lr:g}, at which SGD covers about {max(share, 0):.0%} of the way")
+    elif lr is None:
         lr = default_lr(model, x, horizon, l2)
         notes.append(f"lr = {lr:g}")
-    start = as_weights("w0", model.start() if w0 is None else w0, model.size)
     if w_star is None:
-        w_star = _sound_target(model, x, as_labels(y, model), start, l2)
+        w_star = optimum
         notes.append(f"w* fitted, {np.linalg.norm(w_star - start):.3g} away from w0")
 
     held_out = np.empty(0, np.int64)
@@ -99,24 +114,39 @@ def prepare_task(
     )
 
 
-def check_size(rows: int, columns: int) -> None:
-    if rows * columns > MAX_VALUES or columns > MAX_FEATURES:
-        raise TeachingError(
-            f"The data has {rows:,} rows and {columns:,} columns. The limits are "
-            f"{MAX_VALUES:,} values and {MAX_FEATURES:,} columns: use a sample, or fewer features."
-        )
+def prepare_table(
+    table: Any,
+    target: str,
+    drop: str | Sequence[str] = (),
+    categorical: str | Sequence[str] = (),
+    *,
+    keep: str | Sequence[str] = (),
+    header: bool | None = None,
+    decimal: str | None = None,
+    **choices: Any,
+) -> Task:
+    from imt_gym.datasets.tables.cells import fold
+    from imt_gym.datasets.tables.splitting import examples, test_rows
 
-
-def default_lr(student: Student, x: Array, horizon: int, l2: float) -> float:
-    """A rate at which SGD covers much of the way to w*, but not all. It reads the inputs alone."""
-    if not isinstance(student, Linear):
-        return _round(0.01 / max(1.0, _mean_sq_norm(x) / 100))
-    feature_size = (_mean_sq_norm(x) + student.bias) / (x.shape[1] + student.bias) or 1.0
-    if student.loss.classes:
-        return _round(10 / (horizon * (feature_size + 5 * l2)))
-    corner = float((np.maximum(x.max(0), -x.min(0)) ** 2).sum()) + student.bias
-    # Below 2/‖x‖² no input within the data's range can make least squares diverge.
-    return _round(min(2 / (horizon * feature_size), 1 / (corner + l2 or 1.0)))
+    if decimal is not None:
+        check_choice("decimal mark", decimal, (".", ","))
+    notes: list[str] = []
+    keep, categorical = as_names(keep), as_names(categorical)
+    drop = [name for name in as_names(drop) if fold(name) not in map(fold, keep)]
+    x, y = examples(table, str(target), drop, categorical, header, decimal, notes)
+    keep += tuple(name for name in categorical if fold(name) in map(fold, x.columns))
+    told = choices.get("labels") or ("classes" if y.dtype == "category" else None)
+    labels = as_column(str(target), y)
+    classes = find_classes(labels, told, choices.get("student"), None)
+    groups = encode_labels("y", labels, classes) if classes else np.zeros(len(y), int)
+    if lonely := [repr(classes[k]) for k in np.flatnonzero(np.bincount(groups) == 1)]:
+        notes.append(f"only one row, kept for training, in class {', '.join(lonely[:5])}")
+    tested = test_rows(groups)
+    notes.append(f"{(~tested).sum():,} rows for training, {tested.sum():,} for testing")
+    splits = x[~tested], y[~tested], x[tested], y[tested]
+    del x
+    task = Task.from_arrays(*splits, keep=keep, **choices)
+    return dataclasses.replace(task, notes=(*notes, *task.notes))
 
 
 def default_init_std(student: Student, x: Array, w0: Array) -> float:
@@ -124,7 +154,7 @@ def default_init_std(student: Student, x: Array, w0: Array) -> float:
     size = float(np.sqrt(np.mean(w0**2)))
     if not isinstance(student, Linear):
         size /= 2  # a network's random start is a perturbation of w0
-    return _round(size or 2 / np.sqrt(_mean_sq_norm(x) + 1))
+    return one_digit(size or 2 / np.sqrt(mean_sq_norm(x) + 1))
 
 
 def _read_splits(splits: dict[str, tuple[Any, Any]]) -> tuple[dict[str, Array], dict[str, Array]]:
@@ -179,9 +209,15 @@ def _sound_target(student: Student, x: Array, y: Array, w0: Array, l2: float) ->
     return w_star
 
 
-def _mean_sq_norm(x: Array) -> float:
-    return float(np.einsum("md,md->", x, x)) / len(x)
-
-
-def _round(value: float) -> float:
-    return float(f"{value:.0e}")
+def _check_gives_logits(student: Student, x: Array, y: Array) -> None:
+    """Refuse a network whose outputs stay within [0, 1] whatever its weights are."""
+    if not student.loss.classes and 0 <= y.min() <= y.max() <= 1:
+        return
+    weights = np.random.default_rng(0).standard_normal((student.size, 8)) * np.geomspace(0.1, 5, 8)
+    inputs = x[:16].T[:, :, None].astype(student.dtype)
+    outputs = student.forward(weights.astype(student.dtype), inputs).outputs
+    if not ((outputs < 0) | (outputs > 1 + 1e-5)).any():
+        raise TeachingError(
+            "The student's outputs all lie between 0 and 1, as after a sigmoid or softmax. Leave "
+            "that last layer out: a student gives logits, or for regression the number itself."
+        )

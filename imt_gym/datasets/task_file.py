@@ -10,7 +10,8 @@ from typing import Any
 import numpy as np
 
 from imt_gym.arrays import Array
-from imt_gym.datasets.prepare import MAX_VALUES, prepare_task
+from imt_gym.datasets.limits import MAX_VALUES
+from imt_gym.datasets.prepare import prepare_task
 from imt_gym.errors import TeachingError, check_choice
 from imt_gym.files import atomic_write
 from imt_gym.students import STUDENTS, Mlp, make_student

@@ -20,11 +20,24 @@ STUDENTS: dict[str, Callable[[int, int, bool], Student]] = {
 }
 
 
+def module_outputs(student: Any, features: int) -> int | None:
+    """How many outputs `student` has, if it is a `torch.nn.Module`."""
+    if not _is_module(student):
+        return None
+    from imt_gym.students.network import count_outputs
+
+    return count_outputs(student, features)
+
+
+def _is_module(student: Any) -> bool:
+    return "torch" in sys.modules and isinstance(student, sys.modules["torch"].nn.Module)
+
+
 def make_student(student: Any, features: int, classes: int, bias: bool = True) -> Student:
     """A student from a name, a `torch.nn.Module` or a `Student`; None picks a linear one."""
     if student is None:
         student = loss_for(classes, 1).name
-    if "torch" in sys.modules and isinstance(student, sys.modules["torch"].nn.Module):
+    if _is_module(student):
         from imt_gym.students.network import Network
 
         made: Student = Network(student, features, classes)

@@ -13,7 +13,13 @@ def fit_target(student: Student, x: Array, y: Array, w0: Array, lr: float, l2: f
     """w* for inputs (M, D) and labels (M, K)."""
     if isinstance(student, Linear):
         return _minimise(student, x, y, l2)
-    return _train_from_start(student, x, y, w0, lr, l2)
+    # Outliers can make a network diverge on regression, at a rate that suits other data.
+    for rate in lr * 0.3 ** np.arange(12):
+        with np.errstate(all="ignore"):
+            w_star = _train_from_start(student, x, y, w0, float(rate), l2)
+        if np.abs(w_star - w0).max() < 100:
+            break
+    return w_star
 
 
 def _minimise(student: Linear, x: Array, y: Array, l2: float) -> Array:
@@ -23,16 +29,7 @@ def _minimise(student: Linear, x: Array, y: Array, l2: float) -> Array:
     """
     from scipy.optimize import minimize
 
-    moments = x.T @ x / len(x)
-    if student.bias:
-        mean = x.mean(0)[None]
-        moments = np.block([[moments, mean.T], [mean, np.ones((1, 1))]])
-    moments += l2 * np.eye(len(moments))
-    size = np.sqrt(np.diag(moments)).clip(1e-150)
-    values, vectors = np.linalg.eigh(moments / size / size[:, None])
-    kept = values > 1e-12
-    whiten = vectors[:, kept] / np.sqrt(values[kept]) / size[:, None]
-
+    whiten = _whitening(x, student.bias, l2)
     k, d = student.loss.outputs, student.features
     by_output = np.arange(k * d).reshape(k, d)  # where each output's weights lie in the flat order
     if student.bias:
@@ -56,6 +53,24 @@ def _minimise(student: Linear, x: Array, y: Array, l2: float) -> Array:
     start = np.zeros(k * whiten.shape[1])
     best = minimize(objective, start, jac=True, method="L-BFGS-B", options=tight).x
     return student.centred(weights(best))[:, 0]
+
+
+def _whitening(x: Array, bias: bool, l2: float) -> Array:
+    """A basis (D + bias, rank) in which the inputs' second moment, plus l2, is the identity."""
+    if len(x) <= x.shape[1]:  # w* lies in the span of the rows, which is far smaller
+        design = np.column_stack([x, np.ones((len(x), int(bias)))])
+        _, lengths, span = np.linalg.svd(design, full_matrices=False)
+        kept = lengths > 1e-9 * lengths[0]
+        return span[kept].T / np.sqrt(lengths[kept] ** 2 / len(x) + l2)
+    moments = x.T @ x / len(x)
+    if bias:
+        mean = x.mean(0)[None]
+        moments = np.block([[moments, mean.T], [mean, np.ones((1, 1))]])
+    moments += l2 * np.eye(len(moments))
+    size = np.sqrt(np.diag(moments)).clip(1e-150)
+    values, vectors = np.linalg.eigh(moments / size / size[:, None])
+    kept = values > 1e-12
+    return vectors[:, kept] / np.sqrt(values[kept]) / size[:, None]
 
 
 def _train_from_start(

@@ -12,6 +12,15 @@ from imt_gym.errors import TeachingError
 from imt_gym.students.losses import loss_for
 
 
+def count_outputs(module: torch.nn.Module, features: int) -> int:
+    module = copy.deepcopy(module).cpu().eval()
+    dtype = next((p.dtype for p in module.parameters()), torch.float32)
+    try:
+        return int(module(torch.zeros(2, features, dtype=dtype)).numel()) // 2
+    except RuntimeError as error:
+        raise TeachingError(f"The module cannot take {features} features: {error}") from error
+
+
 class Network:
     """The module maps (batch, features) to logits or a number; weights follow `parameters()`.
 
@@ -32,10 +41,7 @@ class Network:
         if self.dtype not in ("float32", "float64"):
             raise TeachingError(f"The module is in {self.dtype}. Call .float() on it first.")
         self.size = sum(shape.numel() for shape in self.shapes.values())
-        try:
-            outputs = self.module(torch.zeros(2, features, dtype=dtype)).numel() // 2
-        except RuntimeError as error:
-            raise TeachingError(f"The module cannot take {features} features: {error}") from error
+        outputs = count_outputs(self.module, features)
         self.loss = loss_for(classes, outputs)
         if outputs != self.loss.outputs:
             raise TeachingError(

@@ -71,6 +71,38 @@ def test_optimizers_batches_and_schedules_match_torch(kind, batch_size, optimize
     replay(env, oracle, make_schedule=lambda o: torch.optim.lr_scheduler.CosineAnnealingLR(o, 12))
 
 
+@pytest.mark.parametrize(
+    ("schedule", "factor"),
+    [("inverse_sqrt", lambda t: (t + 1) ** -0.5), ("linear", lambda t: 1 - t / 12)],
+)
+def test_schedules_match_torch(schedule, factor):
+    env = make("Label", schedule=schedule, batch_size=2)
+    replay(
+        env, torch.optim.SGD, make_schedule=lambda o: torch.optim.lr_scheduler.LambdaLR(o, factor)
+    )
+
+
+@pytest.mark.parametrize("kind", ["softmax", "least_squares"])
+@pytest.mark.parametrize("validate_on", ["held_out", "all"])
+def test_validation_rewards_and_alignment_agree_with_autograd(kind, validate_on):
+    options = {"reward": "validation_progress", "validate_on": validate_on, "init": "random"}
+    env = make("Label", kind, features=("alignment", "unit_displacement"), **options)
+    env.reset(seed=2)
+    observation, task, w = env.step(0)[0], env.task, env.weights
+    rows = task.held_out if validate_on == "held_out" else slice(None)
+    x, y = task.x_train[rows], task.labels(task.y_train[rows]).squeeze()
+    slope, aligned = torch_gradient(task, w, x, y) - task.l2 * w, []
+    for action in range(env.action_space.n):
+        branch = copy.deepcopy(env)
+        reward = branch.step(action)[1]
+        before, after = (torch_loss(task, torch_twin(task, v), x, y) for v in (w, branch.weights))
+        assert reward == pytest.approx((task.horizon - 1) * (before - after).item())
+        aligned.append(torch_gradient(task, w, *branch.last_batch) @ slope / np.linalg.norm(slope))
+    unit = w / np.linalg.norm(w) - task.w_star / np.linalg.norm(task.w_star)
+    expected = [*np.multiply(aligned, 4 / np.sqrt(np.mean(task.x_train**2))), *unit]
+    np.testing.assert_allclose(observation, expected, rtol=1e-5, atol=1e-6)
+
+
 @pytest.mark.parametrize("kind", [*LINEAR, "module", "mlp"])
 @pytest.mark.parametrize("capability", ["Label", "Mixup", "Select", "Reweight"])
 def test_features_and_scores_agree_with_autograd_on_each_action(kind, capability):

@@ -1,6 +1,7 @@
 """The native VecEnv, against DummyVecEnv over Monitor."""
 
 import copy
+import dataclasses
 
 import gymnasium as gym
 import numpy as np
@@ -98,3 +99,11 @@ def test_sb3s_own_tools_work():
     assert {episode["l"] for episode in model.ep_info_buffer} == {8}
     plain = make_sb3_env(SHORT, 4, horizon=8)
     assert evaluate_policy(model, plain, 6, return_episode_rewards=True)[1] == [8] * 6
+
+
+def test_a_registered_step_limit_is_honoured(monkeypatch):
+    spec = dataclasses.replace(gym.spec("IMT/Label-Moons-v0"), id="Mine-v0", max_episode_steps=7)
+    monkeypatch.setitem(gym.registry, "Mine-v0", spec)
+    envs = make_sb3_env("Mine-v0", 2)
+    envs.reset()
+    assert [envs.step(np.zeros(2, int))[2].all() for _ in range(7)] == [False] * 6 + [True]

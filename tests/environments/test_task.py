@@ -5,6 +5,7 @@ import zipfile
 
 import numpy as np
 import pytest
+import torch
 from sklearn.datasets import load_breast_cancer, load_iris, load_wine
 from sklearn.linear_model import LogisticRegression, Ridge
 from support import LINEAR, data, network, small_task, torch_gradient
@@ -61,6 +62,54 @@ def test_telling_classes_from_numbers():
     assert Task.from_arrays(x, y + 0.5).student.kind == "least_squares"
     assert Task.from_arrays(x, np.arange(60)).student.kind == "least_squares"
     assert Task.from_arrays(x, y, student="least_squares").classes == ()
+
+
+def test_a_module_or_the_user_says_whether_whole_numbers_are_classes():
+    x, y = data("softmax", rows=200)[0], np.arange(200) % 50
+    fast = {"w_star": np.zeros(200), "student": torch.nn.Linear(3, 50)}
+    assert Task.from_arrays(x, y, **fast).classes == tuple(range(50))
+    assert Task.from_arrays(x, np.where(y == 7, 8, y), **fast).classes == tuple(range(50))
+    assert not Task.from_arrays(x, y % 5, w_star=np.zeros(4), student=torch.nn.Linear(3, 1)).classes
+    assert len(Task.from_arrays(x, y, student="mlp", labels="classes").classes) == 50
+    assert not Task.from_arrays(x, y % 5, student="mlp", labels="numbers", lr=0.01).classes
+
+
+@pytest.mark.parametrize(
+    ("kind", "outputs", "head"),
+    [
+        ("logistic", 1, torch.nn.Sigmoid()),
+        ("softmax", 3, torch.nn.Softmax(1)),
+        ("least_squares", 1, torch.nn.Sigmoid()),
+    ],
+)
+def test_a_module_that_gives_probabilities_is_refused(kind, outputs, head):
+    with pytest.raises(TeachingError, match="sigmoid or softmax"):
+        Task.from_arrays(
+            *data(kind), student=torch.nn.Sequential(torch.nn.Linear(3, outputs), head)
+        )
+
+
+@pytest.mark.parametrize("kind", ["rare categories", "outliers", "correlated"])
+def test_sgd_gets_a_quarter_of_the_way_at_the_default_rate(kind):
+    rng = np.random.default_rng(0)
+    x = rng.normal(size=(4000, 4))
+    if kind == "correlated":
+        x = x[:, :1] + 0.15 * x
+    y = x[:, 1] - x[:, 2] + 0.05 * rng.normal(size=4000)
+    if kind == "outliers":
+        x[5, 0], x[9, 3] = 3000, -200
+    if kind == "rare categories":
+        x = np.hstack([x, rng.random((4000, 100)) < 0.004])
+    task = Task.from_arrays(x, y)
+    result = evaluate("sgd", "IMT/Label-v0", 20, env_kwargs={"task": task}, curve_points=1)
+    assert result.final_sq_dist**0.5 < 0.75 * np.linalg.norm(task.w_star)
+    assert load_tasks("Diabetes")[0].lr == 0.002
+
+
+def test_with_more_columns_than_rows_the_target_is_still_the_optimum():
+    task = Task.from_arrays(*data("softmax", rows=20, features=50))
+    y = task.labels(task.y_train)
+    assert np.abs(torch_gradient(task, task.w_star, task.x_train, y)).max() < 1e-7
 
 
 def test_given_weights_leave_the_data_and_the_target_alone():

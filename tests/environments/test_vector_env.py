@@ -7,6 +7,7 @@ import tracemalloc
 import gymnasium as gym
 import numpy as np
 import pytest
+import torch
 from gymnasium.vector import AutoresetMode
 from scipy import stats
 from support import SHORT, make_vec, small_task
@@ -153,7 +154,7 @@ def test_bad_use_is_refused_and_changes_nothing():
     envs.step(np.zeros(4, int))
     with pytest.raises(TeachingError, match="reset_mask"):
         envs.step(np.zeros(4, int))
-    with pytest.raises(TeachingError, match="num_envs must be"):
+    with pytest.raises(TeachingError, match="number of students is 1,000,000,000"):
         make_vec(students=10**9)
 
 
@@ -167,3 +168,28 @@ def test_a_hundred_thousand_students_take_little_memory():
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
     assert peak < 200e6
+
+
+def test_a_reset_mask_may_be_a_tensor_that_numpy_cannot_read():
+    envs = make_vec(students=2, device="cpu", autoreset_mode="Disabled", horizon=1)
+    envs.reset(seed=0)
+    ended = envs.step(torch.zeros(2, dtype=int))[2]
+
+    class OnAGpu(torch.Tensor):
+        __array__ = None
+
+    envs.reset(options={"reset_mask": ended.as_subclass(OnAGpu)})
+    assert not envs.view.step.any()
+
+
+@pytest.mark.parametrize("option", ["lr", "reward", "levels"])
+def test_setting_an_option_on_a_live_environment_raises(option):
+    env = gym.make("IMT/Label-Moons-v0")
+    assert env.lr == 0.01
+    for change in (
+        lambda: setattr(env, option, 1),
+        lambda: gym.wrappers.TimeLimit(env, 5).set_wrapper_attr(option, 1),
+        lambda: setattr(make_vec(), option, 1),
+    ):
+        with pytest.raises(AttributeError, match="frozen"):
+            change()

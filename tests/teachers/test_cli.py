@@ -1,4 +1,5 @@
 import json
+import os
 import signal
 import subprocess
 import sys
@@ -179,3 +180,41 @@ def test_bad_input_gives_one_line_and_writes_nothing(tmp_path, arguments, cause)
     with pytest.raises(SystemExit, match=cause) as stopped:
         main(arguments)
     assert stopped.value.code.startswith("error: ") and not list(tmp_path.iterdir())
+
+
+def test_a_sweep_takes_table_options_and_shows_the_notes(capsys):
+    Path("t.csv").write_text("".join(f"{i},{i % 7},{i % 3},{i % 2}\n" for i in range(40)))
+    table = 'task = "t.csv"\ntarget = "3"\nheader = false\ndrop = "0"\ncategorical = ["2"]'
+    Path("s.toml").write_text(f'agents = "sgd"\nenvs = "IMT/Label-v0"\nepisodes = 2\n{table}')
+    main(["sweep", "s.toml"])
+    notes = capsys.readouterr().err
+    assert "encoded '2' as 3 categories" in notes and "'0'" not in notes
+
+
+@pytest.mark.parametrize(
+    ("command", "file"),
+    [
+        ("sweep s.toml --out .", "results.csv"),
+        ("benchmark --problems label-short --agents sgd --out .", "results.md"),
+        ("reproduce --figures 2.6 --out .", "scores.json"),
+        ("distil --task MoonsShort --updates 1 --out set.npz", "set.png"),
+        (f"evaluate sgd --env {SHORT} --episodes 2 --plot p.svg", "p.svg"),
+        (f"gif sgd --env {SHORT} --frames 2", "episode.gif"),
+    ],
+)
+def test_a_command_replaces_its_own_output_and_no_other_file(command, file):
+    Path("s.toml").write_text(f'agents = "sgd"\nenvs = "{SHORT}"\nepisodes = 2')
+    for _ in range(2):
+        main(command.split())
+        Path("set.npz").unlink(missing_ok=True)
+    Path(file).write_text("mine")
+    with pytest.raises(SystemExit, match=f"{file} exists"):
+        main(command.split())
+    assert Path(file).read_text() == "mine"
+
+
+@pytest.mark.parametrize("argument", ["list", "--help"])
+def test_output_survives_a_windows_pipe(argument):
+    command = [sys.executable, "-c", "from imt_agents.cli import main; main()", argument]
+    ansi = os.environ | {"PYTHONIOENCODING": "cp1252"}
+    assert b"train" in subprocess.run(command, env=ansi, capture_output=True, check=True).stdout

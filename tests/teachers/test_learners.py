@@ -11,6 +11,7 @@ from imt_agents.catalog import hire
 from imt_agents.course import Course
 from imt_agents.make_env import MakeEnv
 from imt_agents.reinforce import advantages
+from imt_agents.runs.folder import RunFolder
 from imt_agents.samples import distance_to_data, taught_examples
 from imt_agents.simulation import own_aim
 from imt_gym import TeachingError
@@ -32,6 +33,16 @@ def gain(teacher, over, **options):
     return gains.mean() - 2 * gains.std() / 60**0.5
 
 
+def learned(teacher, **options):
+    """The gain over the same teacher before it was trained."""
+    course, config = teacher.trained_on, RunFolder(teacher.run_folder).config()
+    own = course.options | {"task": course.task}
+    before = train(
+        config["agent"], course.env_id, None, 0, own, steps=0, episodes=0, **config["settings"]
+    )
+    return gain(teacher, before, **options)
+
+
 @pytest.mark.parametrize(
     ("capability", "options"),
     [
@@ -46,18 +57,20 @@ def gain(teacher, over, **options):
     ],
 )
 def test_reinforce_beats_greedy(capability, options):
-    assert gain(trained("reinforce", capability, options, updates=16), "greedy") > 0
+    teacher = trained("reinforce", capability, options, updates=16)
+    assert gain(teacher, "greedy") > 0 and learned(teacher) > 0
 
 
 def test_reinforce_transfers_to_unseen_tasks():
     teacher = trained("reinforce", task="MoonsFamily", options={"lr": 0.1, "horizon": 100})
     assert gain(teacher, "greedy", task="MoonsFamilyTest") > 0
+    assert learned(teacher, task="MoonsFamilyTest") > 0
 
 
 @pytest.mark.parametrize("options", [{}, {"continuous": True}])
 def test_the_plain_policy_beats_sgd_on_the_thesis_state(options):
     teacher = trained("reinforce", "Mixup", {"features": THESIS_STATE} | options, updates=30)
-    assert teacher.settings.policy == "mlp" and gain(teacher, "sgd") > 0
+    assert teacher.settings.policy == "mlp" and gain(teacher, "sgd") > 0 and learned(teacher) > 0
 
 
 @pytest.mark.parametrize("capability", ["Label", "Select", "LabelSynthesis"])
@@ -99,7 +112,7 @@ def test_advantages_are_discounted_returns_less_the_groups_mean():
 )
 def test_each_sb3_preset_beats_sgd_and_reloads(agent, steps):
     teacher = trained(agent, "Mixup", {"continuous": agent in ("sac", "td3")}, steps=steps)
-    assert gain(teacher, "sgd") > 0
+    assert gain(teacher, "sgd") > 0 and learned(teacher) > 0
     np.testing.assert_equal(evaluate(load(teacher.run_folder)).sq_dist, evaluate(teacher).sq_dist)
     assert not list(teacher.run_folder.rglob("*.zip"))
     train(out=teacher.run_folder, resume=True, steps=steps + 10_000, episodes=0)
@@ -154,7 +167,7 @@ SMALL = {"updates": 30, "students": 16, "unroll": 25, "learning_rate": 0.01}
 )
 def test_unrolling_improves_on_the_untrained_teacher(capability, options):
     teacher = trained("unrolled", capability, options | {"horizon": 25}, **SMALL)
-    assert gain(teacher, "unrolled") > 0
+    assert learned(teacher) > 0
 
 
 def test_the_auxiliary_loss_keeps_examples_right_for_the_target():
@@ -177,7 +190,7 @@ def test_generative_teachers_beat_sgd_with_more_realistic_examples(agent):
 
     options = {"horizon": 25}
     teacher = trained(agent, "InputSynthesis", options, updates=60, students=16, pretraining=300)
-    assert gain(teacher, "sgd") > 0
+    assert gain(teacher, "sgd") > 0 and learned(teacher) > 0
     assert to_data(teacher) < to_data(trained("unrolled", "InputSynthesis", options, **SMALL))
     assert teacher.pictures()["samples"].shape[2] == 3
 
@@ -193,17 +206,18 @@ def test_generative_teachers_beat_sgd_with_more_realistic_examples(agent):
 )
 def test_teachers_learn_without_the_target(agent, capability, options, settings):
     teacher = trained(agent, capability, options | {"knowledge": "hidden_target"}, **settings)
-    assert gain(teacher, "sgd") > 0
+    assert gain(teacher, "sgd") > 0 and learned(teacher) > 0
 
 
 @pytest.mark.parametrize("agent", ["reinforce", "unrolled"])
 @pytest.mark.parametrize("kind", ["mlp", "module"])
 def test_network_students_can_be_trained_for(agent, kind):
     options = {"task": small_task(kind), "continuous": agent == "unrolled"}
-    teacher = train(agent, "IMT/Mixup-v0", env_kwargs=options, updates=2, students=8, episodes=4)
+    settings = {"updates": 12, "students": 32} | ({"policy": "mlp"} if agent == "reinforce" else {})
+    teacher = train(agent, "IMT/Mixup-v0", env_kwargs=options, episodes=4, **settings)
     reloaded = evaluate(teacher.run_folder, env_kwargs={"task": options["task"]})
     np.testing.assert_equal(reloaded.sq_dist, evaluate(teacher).sq_dist)
-    assert gain(teacher, "sgd") > 0
+    assert gain(teacher, "sgd") > 0 and learned(teacher) > 0
 
 
 @pytest.mark.parametrize("policy", ["direction", "mlp"])

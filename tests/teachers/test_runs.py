@@ -6,10 +6,17 @@ import subprocess
 import sys
 from pathlib import Path
 
+import filelock
 import numpy as np
 import pytest
+import safetensors.torch
+import torch
 from support import ROOT, SHORT, THESIS_STATE, small_task
-from tensorboard.backend.event_processing import data_provider, plugin_event_multiplexer
+from tensorboard.backend.event_processing import (
+    data_provider,
+    plugin_event_accumulator,
+    plugin_event_multiplexer,
+)
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 from tensorboard.context import RequestContext
 from tensorboard.plugins.base_plugin import TBContext
@@ -296,3 +303,83 @@ def test_a_saved_teacher_is_rebuilt_for_other_options(agent):
         evaluate("run", episodes=3, env_kwargs={"horizon": 40}).sq_dist,
         evaluate(agent, env_id, 3, env_kwargs={"horizon": 40}, **settings).sq_dist,
     )
+
+
+BOX = "IMT/LabelSynthesis-MoonsShort-v0"
+
+
+@pytest.mark.parametrize(
+    ("agent", "settings"),
+    [
+        ("a2c", {"policy_kwargs": {"net_arch": [8]}}),
+        ("ppo", {"use_sde": True, "n_steps": 4, "batch_size": 8}),
+        ("sac", {"train_freq": (2, "step"), "ent_coef": "auto", "learning_starts": 16}),
+        ("td3", {"policy_kwargs": {"net_arch": {"pi": (8,), "qf": (4,)}}, "learning_starts": 64}),
+    ],
+)
+def test_whatever_trains_also_reloads_and_goes_on_learning(agent, settings):
+    call = {"env_kwargs": {"horizon": 5}, "episodes": 0, "students": 4} | settings
+    train(agent, BOX, "run", steps=96, **call)
+    before = safetensors.torch.load(last_weights("run"))
+    train(agent, BOX, "run", steps=160, resume=True, **call)
+    after = safetensors.torch.load(last_weights("run"))
+    assert any(not before[key].equal(after[key]) for key in before if key.startswith("policy"))
+    assert load("run").trained_with.items() >= settings.items()
+
+
+def test_a_result_never_outlives_the_teacher_that_it_scored():
+    train("reinforce", SHORT, "run", updates=1, episodes=2)
+    Path("run/checkpoints/mine").mkdir()
+    train(out="run", resume=True, episodes=0)
+    assert Path("run/result.json").exists()
+    train(out="run", resume=True, steps=25_600, episodes=0)
+    assert not Path("run/result.json").exists() and not Path("run/curves.png").exists()
+    assert Path("run/checkpoints/mine").exists()
+
+
+def test_tensorboards_python_loader_sees_no_curve_double_back():
+    with pytest.raises(KeyboardInterrupt):
+        train(
+            "reinforce",
+            SHORT,
+            "run",
+            on_progress=stop_after(0.15),
+            **QUICK | {"updates": 48, "env_kwargs": {"horizon": 5}},
+        )
+    train(out="run", resume=True, episodes=0)
+    events = plugin_event_accumulator.EventAccumulator("run", size_guidance={"tensors": 0}).Reload()
+    assert [event.step for event in events.Tensors("train/loss")] == list(range(80, 49 * 80, 80))
+
+
+class Awkward(Declining):
+    def act(self, observations, view):
+        distance = np.linalg.norm(view.weights - view.target, axis=1, keepdims=True)
+        return distance * (0.7 / distance)  # constant, but for rounding
+
+    def learn(self, make_env, steps, report):
+        report(steps, words="going well", tensor=torch.ones(1, requires_grad=True))
+
+    def pictures(self):
+        raise RuntimeError("no screen")
+
+
+def test_logging_never_ends_a_run():
+    with pytest.warns(UserWarning, match="could not be logged") as caught:
+        train(Awkward, BOX, "run", steps=1, episodes=2)
+    events = EventAccumulator("run").Reload()
+    assert events.Scalars("train/tensor")[0].value == 1 and events.Histograms("eval/actions")
+    assert sum("logged" in str(w.message) for w in caught) == 2 and Path("run/result.json").exists()
+
+
+def test_without_flock_a_killed_runs_lock_is_not_in_the_way(monkeypatch):
+    code = """
+import filelock, os, pathlib
+filelock.FileLock = filelock.SoftFileLock
+from imt_agents.runs.folder import locked
+with locked(pathlib.Path("run")):
+    os._exit(0)
+"""
+    subprocess.run([sys.executable, "-c", code], check=True)
+    assert Path("run/.imt-gym/lock").exists()
+    monkeypatch.setattr(filelock, "FileLock", filelock.SoftFileLock)
+    train("sgd", SHORT, "run", episodes=0)

@@ -169,7 +169,7 @@ def test_reproduce_draws_the_figures_that_are_asked_for():
         {name: row["final_sq_dist"] for name, row in figure.items()} for figure in scores.values()
     )
     assert max(final["Joint"], final["LAST"]) < 1e-6 < final["DHT"] < final["IMT"] < final["SGD"]
-    assert sorted(path.name for path in Path("out").iterdir()) == [
+    assert sorted(path.name for path in Path("out").glob("[!.]*")) == [
         "figure-2.2.png",
         "figure-2.6.png",
         "scores.json",
@@ -189,3 +189,36 @@ def test_a_changed_task_file_or_teacher_makes_a_new_job():
     first = names(0.1, TEACHERS)
     assert len(first) == 2 and first == names(0.1, TEACHERS)
     assert len(first & names(0.2, TEACHERS)) == 1 and not first & names(0.1, TEACHERS + "# edited")
+
+
+def test_a_job_reads_beside_its_teacher_and_runs_again_when_any_of_that_changes():
+    Path("mine").mkdir()
+    Path("mine/teacher.py").write_text("""
+import pathlib, numpy as np, helper
+class Mine:
+    def __init__(self, spec): ...
+    def act(self, observations, view):
+        action = int(pathlib.Path(__file__).with_name("action.txt").read_text())
+        return np.full(view.num_students, action + helper.MORE)
+    def learn(self, make_env, steps, report): ...
+""")
+    Path("sweep.toml").write_text(
+        f'agents = "mine/teacher.py:Mine"\nenvs = "{SHORT}"\nepisodes = 2'
+    )
+    ran = []
+    for action, more in ((0, 0), (0, 0), (0, 1), (1, 1)):
+        Path("mine/action.txt").write_text(str(action))
+        Path("mine/helper.py").write_text(f"MORE = {more}")
+        (row,) = sweep("sweep.toml", "out", on_job=lambda *job: ran.append(job))
+        assert row["mean_dist"] == evaluate("constant", SHORT, 2, action=action + more).mean_dist
+        Path("out/jobs", row["job"], f"notes{action}.txt").touch()
+    folder = Path("out/jobs", row["job"])
+    assert len(ran) == 3 and (folder / "notes0.txt").exists()
+    assert json.loads((folder / "config.json").read_text())["agent"] == "mine/teacher.py:Mine"
+
+
+def test_a_job_asks_for_a_gpu_if_it_uses_one():
+    Path("sweep.toml").write_text(
+        f'agents = "sgd"\nenvs = "{SHORT}"\noptions.device = ["cpu", "cuda"]'
+    )
+    assert [job.gpus for job in read_sweep(Path("sweep.toml"))] == [0, 1]

@@ -1,5 +1,6 @@
 """The `imt-gym` command. Each subcommand imports what it needs only when it runs."""
 
+import io
 import sys
 from collections.abc import Callable, Sequence
 
@@ -22,6 +23,9 @@ COMMANDS: dict[str, Callable[..., None]] = {
 
 
 def main(arguments: Sequence[str] | None = None) -> None:
+    for stream in (sys.stdout, sys.stderr):  # on Windows, a pipe cannot carry λ or ‖
+        if isinstance(stream, io.TextIOWrapper):
+            stream.reconfigure(errors="replace")
     try:
         tyro.extras.subcommand_cli_from_dict(
             COMMANDS,

@@ -4,11 +4,12 @@ import ast
 import sys
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated, Any, Literal
 
 import tyro
 
 from imt_gym import Task, TeachingError
+from imt_gym.datasets import TABLE_OPTIONS
 
 Pairs = Annotated[
     list[list[str]], tyro.conf.UseAppendAction, tyro.conf.arg(metavar="NAME=VALUE ...")
@@ -16,6 +17,7 @@ Pairs = Annotated[
 
 
 Name = Annotated[str | None, tyro.conf.arg(metavar="NAME")]
+Classes = Annotated[list[str], tyro.conf.UseAppendAction, tyro.conf.arg(metavar="FILE:CLASS")]
 Count = Annotated[int | None, tyro.conf.arg(metavar="INT")]
 Place = Annotated[Path | None, tyro.conf.arg(metavar="PATH")]
 
@@ -23,30 +25,33 @@ Place = Annotated[Path | None, tyro.conf.arg(metavar="PATH")]
 @dataclass
 class TaskArguments:
     task: Annotated[str | None, tyro.conf.arg(metavar="FILE")] = None
-    """A task file (.npz), a table (.csv, .parquet) or a built-in task's name."""
+    """A task file (.npz), a table (.csv, .csv.gz, .xlsx, .parquet) or a built-in task's name."""
     target: Annotated[str | None, tyro.conf.arg(metavar="COLUMN")] = None
     """The table's column to predict."""
     student: Name = None
     """For a table: logistic, softmax, least_squares or mlp. By default the labels decide."""
+    labels: Literal["classes", "numbers"] | None = None
+    """What the target holds. By default its values decide."""
     drop: tuple[str, ...] = ()
     """Columns of the table to leave out."""
+    keep: tuple[str, ...] = ()
+    """Columns to use even if they look like identifiers, dates or free text."""
     categorical: tuple[str, ...] = ()
-    """Columns of numbers that are really categories, such as postcodes."""
+    """Columns to read as categories, exactly as spelt, such as postcodes."""
+    header: bool | None = None
+    """False if the table has none; its columns are then 0, 1, 2 and so on."""
+    decimal: Annotated[str | None, tyro.conf.arg(metavar="MARK")] = None
+    """The decimal mark, . or , where the table's numbers leave it in doubt."""
 
     def load(self) -> Task | str | None:
         """A table is made into a task here, saying what was chosen."""
-        if not (self.target or self.student or self.drop or self.categorical):
+        options = {n: getattr(self, n) for n in TABLE_OPTIONS if getattr(self, n) not in (None, ())}
+        if not options:
             return self.task
         if self.task is None or self.target is None:
             raise TeachingError("To use a table, give both --task TABLE and --target COLUMN.")
-        task = Task.from_table(
-            self.task,
-            self.target,
-            student=self.student,
-            drop=self.drop,
-            categorical=self.categorical,
-        )
-        say("\n  ".join([f"{self.task}:", *task.notes]))
+        task = Task.from_table(self.task, **options)
+        say_notes(self.task, task)
         return task
 
 
@@ -64,8 +69,8 @@ class EnvironmentArguments(TaskArguments):
 
 @dataclass
 class ScoringArguments:
-    agent: Name = None
-    """For the run folder of a teacher of your own: its file.py:Class."""
+    agent: Classes = field(default_factory=list)
+    """For the run folder of a teacher of your own: its file.py:Class. Repeat it for several."""
     set: Pairs = field(default_factory=list)
     """Settings, for the teachers that take them."""
     episodes: Count = None
@@ -75,7 +80,7 @@ class ScoringArguments:
     plot: Place = None
     """Save the curves to this .png, .pdf or .svg file."""
     panels: tuple[str, ...] = ()
-    """What to plot: sq_dist, train_loss, test_loss, test_accuracy, difficulty, usefulness."""
+    """What to plot: sq_dist, train_loss, test_loss, test_accuracy, difficulty and others."""
     json: bool = False
     """Print the scores as JSON in place of the table."""
 
@@ -88,6 +93,10 @@ Environment = Annotated[EnvironmentArguments, tyro.conf.arg(name="")]
 def say(message: str) -> None:
     """Results go to standard output, and everything else, through this, to standard error."""
     print(message, file=sys.stderr)
+
+
+def say_notes(name: str, task: Task) -> None:
+    say("\n  ".join([f"{name}:", *task.notes]))
 
 
 def parse(groups: list[list[str]]) -> dict[str, Any]:

@@ -7,7 +7,17 @@ from pathlib import Path
 from typing import Any
 
 from imt_agents.catalog import TEACHERS
-from imt_agents.cli.arguments import Count, Environment, Name, Pairs, Place, Scoring, parse, say
+from imt_agents.cli.arguments import (
+    Classes,
+    Count,
+    Environment,
+    Name,
+    Pairs,
+    Place,
+    Scoring,
+    parse,
+    say,
+)
 from imt_agents.ready import READY, command
 from imt_agents.workbench.suite import SUITE
 from imt_gym import ENVIRONMENTS, TeachingError
@@ -91,14 +101,16 @@ def compare(teachers: list[str], /, where: Environment, how: Scoring) -> None:
     from imt_agents import comparison
     from imt_agents.cli.display import show_scores
 
+    if how.plot is not None:
+        from imt_agents.plots import check_plot, curves_figure, save_figure
+
+        check_plot(how.plot, how.panels)
     settings = _settings(how.set, comparison.compare)
     compared = comparison.compare(
         teachers, where.env, how.episodes, how.seed, where.env_kwargs(), agent=how.agent, **settings
     )
     show_scores(compared.as_json(), how.json)
     if how.plot is not None:
-        from imt_agents.plots import curves_figure, save_figure
-
         save_figure(curves_figure(compared.results, compared.title, how.panels or None), how.plot)
 
 
@@ -106,7 +118,7 @@ def gif(
     teachers: list[str],
     /,
     where: Environment,
-    agent: Name = None,
+    agent: Classes = [],  # noqa: B006
     seed: int = 0,
     frames: int = 40,
     out: Path = Path("episode.gif"),

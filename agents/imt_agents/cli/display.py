@@ -14,6 +14,13 @@ from rich.text import Text
 
 from imt_agents.cli.arguments import say
 
+EXTRAS = {
+    "test_accuracy": "test\nacc.",
+    "test_balanced_accuracy": "balanced\nacc.",
+    "test_loss": "test\nloss",
+    "test_r2": "test\nR²",
+}
+
 
 class Bar:
     def __init__(self, progress: Progress) -> None:
@@ -46,12 +53,12 @@ def show_scores(scores: dict[str, Any], as_json: bool) -> None:
         return
     teachers, reference = scores["teachers"], scores["reference"]
     first = next(iter(teachers.values()))
-    extras = [name for name in ("test_accuracy", "test_loss") if name in first][:1]
+    extras = [name for name in EXTRAS if name in first][:2]
     extras += ["queries"] * any("queries" in row for row in teachers.values())
     headers = ["mean_dist", f"minus {reference.split()[0]}'s", "final_sq_dist"]
     table = Table(
         Column("teacher", overflow="fold"),
-        *(Column(name.replace("test_", "test\n"), justify="right") for name in headers + extras),
+        *(Column(EXTRAS.get(name, name), justify="right") for name in headers + extras),
         title=Text(f"{scores['env']}: the same {scores['episodes']} unseen episodes"),
         caption="Lower is closer. ± gives the 95% bootstrap interval.",
         box=box.SIMPLE_HEAD,
@@ -65,9 +72,12 @@ def show_scores(scores: dict[str, Any], as_json: bool) -> None:
             _estimate(row, "mean_dist"),
             "" if name == reference else _estimate(row, "mean_dist_gap", "+"),
             _estimate(row, "final_sq_dist"),
-            *(f"{row[key]:.4g}" if key in row else "" for key in extras),
+            *(f"{row[key]:.3g}" if key in row else "" for key in extras),
             style="bold" if row["mean_dist"] == best else None,
         )
+    if guessing := scores["guessing"]:
+        cells = (f"{guessing[key]:.3g}" if key in guessing else "" for key in extras)
+        table.add_row("guessing", "", "", "", *cells, style="dim")
     Console().print(table)
     if reference == "sgd":
         say("Greedy is slow here, so it was left out. `imt-gym compare RUN greedy` adds it.")

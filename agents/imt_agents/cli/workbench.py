@@ -7,10 +7,11 @@ from typing import Annotated, Literal
 
 import tyro
 
-from imt_agents.cli.arguments import Count, Source, say
+from imt_agents.cli.arguments import Count, Source, say, say_notes
 from imt_agents.workbench.suite import AGENTS
 from imt_gym import TeachingError
 from imt_gym.datasets import load_tasks
+from imt_gym.files import check_outputs, write_output
 
 Address = Annotated[str | None, tyro.conf.arg(metavar="ADDRESS")]
 
@@ -35,7 +36,7 @@ def benchmark(
         problems: Only these problems; `imt-gym list` names them.
         seeds: Training seeds for each learner. By default 3.
         out: Finished jobs here are reused; the tables are rewritten for this run's selection.
-        workers: Processes to use. By default one for each core.
+        workers: Processes to use. By default one for each core that is allowed.
         ray: Run on the Ray cluster at this address.
         json: Print the summary as JSON in place of the tables.
     """
@@ -69,7 +70,7 @@ def sweep(
     """
     from imt_agents.workbench.sweep import sweep as run
 
-    rows = run(file, out, workers, ray, _say_job)
+    rows = run(file, out, workers, ray, _say_job, say_notes)
     say(f"Results: {out / 'results.csv'}\nWatch:   tensorboard --logdir {out / 'jobs'}")
     if failures := sum("error" in row for row in rows):
         sys.exit(f"error: {failures} of {len(rows)} jobs failed; results.csv says why.")
@@ -102,7 +103,7 @@ def distil(
     """Distil a task (by default MnistMlp) into a few examples, saved as a task file and a picture.
 
     Args:
-        size: How many examples. By default one for each class.
+        size: How many examples. By default one for the rarest class, and others by their shares.
         learn: What to optimise.
         method: Back-propagate through training (distillation), or match gradients (condensation).
         updates: How many steps the optimisation takes.
@@ -115,23 +116,21 @@ def distil(
     from imt_agents.cli.display import show_table
     from imt_agents.samples import sample_sheet
 
-    _refuse_to_overwrite(out)
+    picture = out.with_suffix(".png")
+    if out.exists() or out == picture:
+        raise TeachingError(f"{out} is taken. Choose a new .npz file for --out.")
+    check_outputs([picture])
     task = source.load() or "MnistMlp"
     made = distillation.distil(task, size, learn, method, updates=updates, seed=seed)
     real = distillation.distil(task, size, method="real", seed=seed)
     made.save(out)
-    Image.fromarray(sample_sheet(load_tasks(task)[0], made.x_train, made.y_train)).save(
-        out.with_suffix(".png")
-    )
+    with write_output(picture) as file:
+        sheet = sample_sheet(load_tasks(task)[0], made.x_train, made.y_train)
+        Image.fromarray(sheet).save(file, "PNG")
     scores = {"distilled": distillation.score_set(made), "real": distillation.score_set(real)}
     rows = [[name, *(f"{value:.3f}" for value in row.values())] for name, row in scores.items()]
     show_table(f"A student of {len(made.x_train)} examples", [["examples", *scores["real"]], *rows])
-    say(f"Task file: {out}\nPicture:   {out.with_suffix('.png')}")
-
-
-def _refuse_to_overwrite(path: Path) -> None:
-    if path.exists():
-        raise TeachingError(f"{path} already exists. Choose another --out, or delete it.")
+    say(f"Task file: {out}\nPicture:   {picture}")
 
 
 def _say_job(done: int, total: int, line: str) -> None:

@@ -18,7 +18,7 @@ from imt_agents.seeds import RANGE
 from imt_agents.settings import configure
 from imt_gym import Spec, TeachingError, View
 from imt_gym.arrays import Array, namespace, to_numpy
-from imt_gym.errors import check_choice, check_count, check_number
+from imt_gym.errors import check_choice, check_count, check_memory, check_number
 
 
 @dataclass(frozen=True)
@@ -41,8 +41,8 @@ class Settings:
 
     def __post_init__(self) -> None:
         check_choice("policy", self.policy, ("auto", "direction", "mlp"))
-        for name in ("updates", "students", "hidden"):
-            check_count(name, getattr(self, name), 1, 1_000_000)
+        for name, limit in (("updates", 10**6), ("students", 10**6), ("hidden", 4096)):
+            check_count(name, getattr(self, name), 1, limit)
         check_count("group", self.group, 2, max(self.students, 2))
         if self.students % self.group:
             raise TeachingError(f"students ({self.students}) must be a multiple of group.")
@@ -58,6 +58,8 @@ class Reinforce(GradientLearner):
             suits = not lesson.config.features and DirectionPolicy.suits(lesson)
             kind = "direction" if suits else "mlp"
         self.settings = settings = configure(Settings, chosen | {"policy": kind})
+        kept = spec.steps * (1 if kind == "direction" else lesson.columns + 2 * settings.hidden)
+        check_memory("students", settings.students, lesson.floats_per_student + 4 * kept, "numbers")
         self.policy: DirectionPolicy | PlainPolicy
         if kind == "direction":
             self.policy = DirectionPolicy(spec, settings.hidden, settings.sharpness, settings.noise)

@@ -15,7 +15,7 @@ from imt_agents.greedy.search import FINE, ROUGH
 from imt_agents.networks import Perceptron
 from imt_agents.reinforce.sampling import draw
 from imt_agents.simulation import own_aim, shifted, situation, situation_size
-from imt_agents.whitening import Whitener
+from imt_agents.whitening import whitener
 from imt_gym import Spec, TeachingError, View
 from imt_gym.arrays import Array, cast, dot, like, namespace, norm, root, softmax, to_device
 from imt_gym.classroom import Aim, Moment
@@ -58,7 +58,6 @@ class DirectionPolicy(torch.nn.Module):
                 "greedy solver. Use policy='mlp'."
             )
         self.discrete, self.sharpness, self.noise = "discrete" in lesson.provides, sharpness, noise
-        self.whitener = Whitener(lesson) if lesson.linear else None
         self.shifts = lesson.student.size + 2 if lesson.linear else 0
         # The more weights, the noisier the free part's gradient, and the less it is given to do.
         self.freedom = min(3 / lesson.student.size, 1) ** 0.5
@@ -87,10 +86,12 @@ class DirectionPolicy(torch.nn.Module):
         return DirectionRollout(self, rng)
 
     def correction(self, moment: Moment, aim: Aim, outputs: Array) -> Correction:
-        if self.whitener is None:
+        if not self.shifts:
             return Correction(0.0, None, outputs)
         w, delta = moment.state.weights, aim.displacement
-        guides = namespace(w).stack((w / norm(w), self.whitener(delta, 0.5) - delta / norm(delta)))
+        guides = namespace(w).stack(
+            (w / norm(w), whitener(moment.lesson)(delta, 0.5) - delta / norm(delta))
+        )
         shift = self.freedom * outputs[: len(w)] + dot(outputs[len(w) : self.shifts, None], guides)
         return Correction(shift, guides, outputs[self.shifts :])
 

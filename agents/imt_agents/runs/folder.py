@@ -7,6 +7,7 @@ progress.json      which checkpoint is the last, and which the best
 result.json, curves.png, events.out.tfevents.*
 """
 
+import ast
 import json
 import os
 import shutil
@@ -20,10 +21,11 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from imt_agents.course import Course
+from imt_agents.importing import beside
 from imt_agents.protocol import Saveable
 from imt_gym import TeachingError
 from imt_gym.datasets.builtin import TASKS
-from imt_gym.files import atomic_write
+from imt_gym.files import RECORDS, atomic_write
 from imt_gym.students import STUDENTS
 
 FORMAT_VERSION = 1
@@ -54,6 +56,12 @@ class RunFolder:
             "format_version": FORMAT_VERSION,
             "task": course.task if built_in else len(course.tasks),
             "student": course.tasks[0].student.kind,
+            # JSON would turn these settings' tuples into lists, and their keys into text.
+            "literals": {
+                name: repr(value)
+                for name, value in config["settings"].items()
+                if _is_literal(value) and as_json(value) != value
+            },
             "versions": {name: version(name) for name in LIBRARIES},
         }
         final = self.path.resolve()
@@ -89,6 +97,20 @@ class RunFolder:
             )
         return self._read("config.json", CONFIG | {"task": str | int, "student": str})
 
+    def settings(self) -> dict[str, Any]:
+        """The teacher's settings, as it was first given them."""
+        config = self.config()
+        try:
+            exact = {name: ast.literal_eval(v) for name, v in config.get("literals", {}).items()}
+        except (AttributeError, SyntaxError, ValueError) as error:
+            raise TeachingError(f"{self.path / 'config.json'} is damaged: {error}.") from error
+        return dict(config["settings"] | exact)
+
+    def withdraw_result(self) -> None:
+        """Remove the scores of a teacher that is about to change."""
+        for name in ("result.json", "curves.png"):
+            (self.path / name).unlink(missing_ok=True)
+
     def own_student(self, options: dict[str, Any]) -> dict[str, Any]:
         """The `task` of `options`, if the run's student is the user's code, which no file holds."""
         needed = "task" in options and self.config()["student"] not in STUDENTS
@@ -123,14 +145,15 @@ class RunFolder:
         teacher.save(folder)
         write_json(self.path / "progress.json", progress._asdict())
         for other in folder.parent.iterdir():
-            if other.name not in (str(progress.last), str(progress.best)):
+            if other.name.isdigit() and int(other.name) not in (progress.last, progress.best):
                 shutil.rmtree(other, ignore_errors=True)
 
     def restore(self, teacher: Saveable, which: str) -> None:
         progress = self.progress()
         if progress is None:
             raise TeachingError(f"{self.path} has no checkpoint yet. Continue it with --resume.")
-        teacher.load(self.path / "checkpoints" / str(getattr(progress, which)))
+        with beside(teacher):
+            teacher.load(self.path / "checkpoints" / str(getattr(progress, which)))
 
     def _read(self, name: str, expected: dict[str, Any]) -> dict[str, Any]:
         path = self.path / name
@@ -144,21 +167,31 @@ class RunFolder:
         return dict(saved)
 
 
+def _is_literal(value: Any) -> bool:
+    try:
+        return bool(ast.literal_eval(repr(value)) == value)
+    except (SyntaxError, ValueError):
+        return False
+
+
 def _counts(path: Path) -> bool:
     """Whether this is more than what a run killed at its very start leaves."""
-    return path.name != ".lock" and not path.name.startswith(".draft")
+    return path.name != RECORDS and not path.name.startswith(".draft")
 
 
 @contextmanager
 def locked(folder: Path) -> Iterator[None]:
-    """The operating system releases the lock when a run dies, so it is never stale."""
+    """A lock dies with its run. On a disk without `flock`, only the same machine can tell."""
     import filelock
 
-    lock = filelock.FileLock(folder / ".lock")
+    lock = filelock.FileLock(folder / RECORDS / "lock")
     try:
         lock.acquire(blocking=False)
     except filelock.Timeout:
-        raise TeachingError(f"Another run is using {folder}. Wait for it to end.") from None
+        raise TeachingError(
+            f"Another run is using {folder}. Wait for it to end or, if it was killed on another "
+            f"machine, delete {lock.lock_file}."
+        ) from None
     try:
         yield
     finally:
@@ -179,6 +212,10 @@ def as_json(value: Any) -> Any:
     return json.loads(json.dumps(value, default=plain))
 
 
+def json_text(value: Any) -> str:
+    return json.dumps(as_json(value), indent=2) + "\n"
+
+
 def write_json(path: Path, value: Any) -> None:
     with atomic_write(path) as file:
-        file.write(json.dumps(as_json(value), indent=2).encode() + b"\n")
+        file.write(json_text(value).encode())

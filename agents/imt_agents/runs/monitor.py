@@ -6,7 +6,8 @@ from pathlib import Path
 
 from imt_agents.comparison import references
 from imt_agents.course import Course
-from imt_agents.playing import default_episodes, play
+from imt_agents.curves import Curves
+from imt_agents.playing import MAX_RECORDED, default_episodes, play
 from imt_agents.protocol import Saveable, Teacher
 from imt_agents.result import Result
 from imt_agents.runs.board import Board
@@ -40,6 +41,7 @@ class Monitor:
         self.saved_at = self.logged_at = time.monotonic()
         self.scores: dict[str, float] = {}
         self.references = {r.name: self._play(r.teacher, r.course) for r in references(course)}
+        self.guessing = Curves(course.lesson).guessing()
 
     def __call__(self, steps: int, **scalars: float) -> None:
         before, self.step = self.step, max(self.offset + int(steps), self.step)
@@ -62,12 +64,11 @@ class Monitor:
         started = time.monotonic()
         result = self._play(self.teacher, self.course)
         self.scores, self.evaluated_step = result.summary(), self.step
-        self.board.evaluation(self.step, result, self.references)
+        self.board.evaluation(self.step, result, self.references, self.guessing)
         if picture:
             self.board.teaching_curve(self.step, {"teacher": result} | self.references)
             if hasattr(self.teacher, "pictures"):
-                for tag, rgb in self.teacher.pictures().items():
-                    self.board.image(tag, self.step, rgb)
+                self.board.images(self.step, self.teacher.pictures)
         score = self.scores["return"]
         latest = getattr(self.teacher, "keeps_last", False)
         if self.progress is None or latest or score > self.progress.best_return:
@@ -87,7 +88,7 @@ class Monitor:
 
     def _play(self, teacher: Teacher, course: Course) -> Result:
         course = course.vary(reward=course.lesson.reward.objective)
-        episodes = max(default_episodes(course) // 4, 1)
+        episodes = min(default_episodes(course) // 4, MAX_RECORDED // course.lesson.horizon)
         return play(teacher, course, episodes, Purpose.SELECTION, curve_points=10)
 
     def _save(self, progress: Progress) -> None:

@@ -7,6 +7,7 @@ import numpy as np
 from imt_agents.catalog import TEACHERS, agent_name, teacher_class
 from imt_agents.course import Course
 from imt_agents.runs.folder import RunFolder, as_json
+from imt_agents.runs.identity import class_of
 from imt_gym import TeachingError
 from imt_gym.datasets.task_file import task_arrays
 from imt_gym.errors import check_count
@@ -29,18 +30,18 @@ def resumed(
     steps: int | None,
 ) -> Resumed:
     saved, progress = run.config(), run.progress()
-    if agent is None and saved["agent"] not in TEACHERS:
-        raise TeachingError(f"Name your teacher to resume it: --agent {saved['agent']}")
-    agent, course = agent or saved["agent"], run.course(run.own_student(options))
+    if agent is None or saved["agent"] not in TEACHERS:
+        agent = class_of(run, agent)
+    course = run.course(run.own_student(options))
     if "task" in options and not _same_tasks(course, course.vary(task=options["task"])):
         raise TeachingError(f"{run.path} was started on another task. Leave it out to resume.")
     again = course.vary(**options)
     pairs = {
-        "agent": (agent_name(agent).rpartition(":")[2], saved["agent"].rpartition(":")[2]),
+        "agent": (agent_name(agent) if saved["agent"] in TEACHERS else None, saved["agent"]),
         "env": (env_id, saved["env"]),
         "seed": (seed, saved["seed"]),
         **{key: (value, saved["settings"].get(key)) for key, value in settings.items()},
-        **{key: (_in_effect(again, key), _in_effect(course, key)) for key in options},
+        **{key: (again.lesson.option(key), course.lesson.option(key)) for key in options},
     }
     for key, (given, stored) in pairs.items():
         if given is not None and as_json(given) != as_json(stored):
@@ -53,13 +54,7 @@ def resumed(
         raise TeachingError(f"{saved['agent']} has no save and load, so it cannot be resumed.")
     if steps is not None and progress is not None:
         check_count("For this run, steps", steps, min(progress.last, saved["steps"]), 10**15)
-    return Resumed(agent, course, saved["settings"], saved["steps"] if steps is None else steps)
-
-
-def _in_effect(course: Course, option: str) -> Any:
-    if option in ("lr", "horizon", "batch_size", "features"):
-        return getattr(course.lesson, option)
-    return getattr(course.config, option, course.config.capability_options.get(option))
+    return Resumed(agent, course, run.settings(), saved["steps"] if steps is None else steps)
 
 
 def _same_tasks(a: Course, b: Course) -> bool:

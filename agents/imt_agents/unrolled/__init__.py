@@ -17,7 +17,7 @@ from imt_agents.unrolled.population import Population
 from imt_gym import Batch, Spec, View
 from imt_gym.arrays import Array
 from imt_gym.classroom import Moment
-from imt_gym.errors import check_choice, check_count, check_number
+from imt_gym.errors import check_choice, check_count, check_memory, check_number
 from imt_gym.lesson import Lesson
 from imt_gym.view import as_actions
 
@@ -47,8 +47,8 @@ class Settings:
 
     def __post_init__(self) -> None:
         check_choice("policy", self.policy, ("auto", "guided", "plain"))
-        for name in ("updates", "students", "hidden"):
-            check_count(name, getattr(self, name), 1, 1_000_000)
+        for name, limit in (("updates", 10**6), ("students", 10**6), ("hidden", 4096)):
+            check_count(name, getattr(self, name), 1, limit)
         if self.unroll is not None:
             check_count("unroll", self.unroll, 1, 100_000)
         check_number("learning_rate", self.learning_rate, 1e-12, 1e6)
@@ -75,6 +75,8 @@ class Unrolled(GradientLearner):
         self.lesson = coarse(lesson, steps=100, largest_step=0.6) if settings.coarse else lesson
         usual = 100 if "bounded" in lesson.provides else 50
         self.unroll = min(settings.unroll or usual, self.lesson.steps)
+        kept = self.unroll * (lesson.floats_per_student + 4 * settings.hidden)
+        check_memory("students", settings.students, kept, "numbers")
         self.default_steps = settings.updates * settings.students * self.unroll
 
         self.policy = self.make_policy(lesson, spec.seed)

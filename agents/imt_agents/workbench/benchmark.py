@@ -11,9 +11,10 @@ from imt_agents.seeds import Purpose
 from imt_agents.workbench import suite
 from imt_agents.workbench.executors import OnJob, run_jobs
 from imt_agents.workbench.jobs import Job, source_of
-from imt_agents.workbench.report import Entry, write_report
+from imt_agents.workbench.report import FILES, Entry, write_report
 from imt_gym import TeachingError
 from imt_gym.errors import check_choice, check_count
+from imt_gym.files import check_outputs
 
 REFERENCES = ("planner", "greedy")
 """Both are told everything. On each problem the better one's return counts as 1."""
@@ -43,6 +44,7 @@ def benchmark(
         name for name, problem in suite.SUITE.items() if problem.quick or not quick
     ]
 
+    check_outputs(Path(out) / name for name in FILES)
     planned: list[tuple[str, str, Job]] = []
     refused: dict[str, dict[str, str]] = {}
     for name in names:
@@ -85,5 +87,6 @@ def _job(agent: str, problem: suite.Problem, seed: int, told: dict[str, Any] | N
         episodes=suite.EPISODES,
         test_options=problem.test_options,
         purpose=Purpose.BENCHMARK,
+        found_at=agent,
         source=source_of(agent),
     )

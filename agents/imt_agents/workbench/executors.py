@@ -9,11 +9,12 @@ from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor, as_compl
 from concurrent.futures.process import BrokenProcessPool
 from pathlib import Path
 
+import joblib
 import numpy as np
 
 from imt_agents.result import Result
 from imt_agents.runs.folder import locked
-from imt_agents.workbench.jobs import SCORES, Files, Job, run_job, store
+from imt_agents.workbench.jobs import SCORES, Files, Job, is_finished, run_job, store
 from imt_gym import TeachingError
 from imt_gym.errors import check_count
 
@@ -33,13 +34,13 @@ def run_jobs(
     on_job: OnJob | None = None,
 ) -> list[Result | str]:
     """Each job's result, or the reason why it failed. Job folders go in `out`/jobs."""
-    workers = (os.cpu_count() or 1) if workers is None else workers
+    workers = joblib.cpu_count() if workers is None else workers
     check_count("workers", workers, 1, 4096)
     folders = {job.name: out / "jobs" / job.name for job in jobs}
     failures: dict[str, str] = {}
     out.mkdir(parents=True, exist_ok=True)
     with locked(out):
-        left = list({j.name: j for j in jobs if not (folders[j.name] / SCORES).exists()}.values())
+        left = list({j.name: j for j in jobs if not is_finished(folders[j.name])}.values())
         finished = _on_ray(left, ray) if ray and left else _on_cores(left, workers)
         for done, (job, outcome) in enumerate(finished, len(folders) - len(left) + 1):
             if isinstance(outcome, str):
@@ -100,11 +101,13 @@ def _die_with_the_driver() -> None:
 
 def _on_ray(jobs: list[Job], address: str) -> Finished:
     os.environ.setdefault("RAY_USAGE_STATS_ENABLED", "0")
+    if "RAY_AUTH_TOKEN" in os.environ or "RAY_AUTH_TOKEN_PATH" in os.environ:
+        os.environ.setdefault("RAY_AUTH_MODE", "token")
     try:
         import ray
     except ImportError:
         raise TeachingError(
-            "--ray needs Ray, here and on each node. Run: pip install ray"
+            "--ray needs Ray, here and on each node. Run: pip install 'ray[client]'"
         ) from None
     try:
         ray.init(address, log_to_driver=False, logging_level="error")
@@ -112,7 +115,7 @@ def _on_ray(jobs: list[Job], address: str) -> Finished:
         raise TeachingError(f"There is no Ray cluster at {address}: {error}") from error
     try:
         remote = ray.remote(num_cpus=1, max_retries=TRIES - 1)(run_job)
-        waiting = {remote.remote(job): job for job in jobs}
+        waiting = {remote.options(num_gpus=job.gpus).remote(job, True): job for job in jobs}
         while waiting:
             (ready,), _ = ray.wait(list(waiting))
             job = waiting.pop(ready)

@@ -11,8 +11,10 @@ from imt_agents.workbench.statistics import Scale
 
 def short_names(agents: list[str]) -> list[str]:
     names = [agent.rpartition(":")[2] for agent in agents]
+    reserved = {"sgd", "greedy", "reference"} - set(agents)
     return [
-        name if names.count(name) == 1 else agent for name, agent in zip(names, agents, strict=True)
+        name if [*names, *reserved].count(name) == 1 else agent
+        for name, agent in zip(names, agents, strict=True)
     ]
 
 

@@ -7,12 +7,17 @@ import numpy as np
 
 from imt_agents.plots import save_figure
 from imt_agents.result import Result
-from imt_agents.runs.folder import write_json
+from imt_agents.runs.folder import json_text
 from imt_agents.workbench import tables
 from imt_agents.workbench.figures import curves_figure, scores_figure, short_names
 from imt_agents.workbench.statistics import Scale, interquartile_mean
 from imt_agents.workbench.suite import SUITE, VERSION
 from imt_gym import TeachingError
+
+FILES = (
+    *("summary.json", "episodes.csv", "results.md", "results.tex"),
+    *("scores.png", "scores.pdf", "curves.png", "curves.pdf"),
+)
 
 
 class Entry(NamedTuple):
@@ -70,7 +75,7 @@ def write_report(
         }
     summary |= {"agents": agents, "refused": refused, "failed": failed}
 
-    write_json(out / "summary.json", summary)
+    tables.write_text(out / "summary.json", json_text(summary))
     tables.write_csv(out / "episodes.csv", _episode_rows(entries, scales))
     titled = result_tables(summary)
     pages = (f"{title}\n\n{tables.markdown(rows)}" for title, rows in titled.items())

@@ -14,10 +14,12 @@ from imt_agents.evaluation import evaluate
 from imt_agents.greedy import Greedy
 from imt_agents.plots import curves_figure, save_figure
 from imt_agents.result import Result
-from imt_agents.runs.folder import write_json
+from imt_agents.runs.folder import json_text
+from imt_agents.workbench.tables import write_text
 from imt_gym import TeachingError
 from imt_gym.arrays import lazy
 from imt_gym.errors import check_choice
+from imt_gym.files import check_outputs
 from imt_gym.render import Plane
 
 SEEDS = 10
@@ -128,11 +130,12 @@ def reproduce(
     """Write the figures (by default all) and scores.json to `out`. `task` replaces Moons."""
     for name in figures:
         check_choice("figure", name, FIGURES)
+    paths = {name: Path(out) / f"figure-{name}.png" for name in figures or FIGURES}
+    check_outputs([*paths.values(), Path(out) / "scores.json"])
     experiments = Experiments(task)
-    for name in figures or FIGURES:
-        path = Path(out) / f"figure-{name}.png"
+    for name, path in paths.items():
         save_figure(FIGURES[name](experiments), path)
         if on_figure:
             on_figure(path)
-    write_json(Path(out) / "scores.json", experiments.scores)
+    write_text(Path(out) / "scores.json", json_text(experiments.scores))
     return experiments.scores

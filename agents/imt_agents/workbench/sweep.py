@@ -4,6 +4,7 @@ import itertools
 import math
 import os
 import tomllib
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
@@ -12,12 +13,23 @@ from imt_agents.workbench.executors import OnJob, run_jobs
 from imt_agents.workbench.jobs import Job, source_of
 from imt_agents.workbench.tables import write_csv
 from imt_gym import Task, TeachingError
-from imt_gym.datasets import load_tasks
+from imt_gym.datasets import TABLE_OPTIONS, load_tasks
 from imt_gym.datasets.builtin import TASKS
 from imt_gym.errors import check_choice, check_count
+from imt_gym.files import check_outputs
 from imt_gym.registry import options_of
 
-KEYS = ("agents", "envs", "seeds", "steps", "episodes", "task", "target", "options", "settings")
+KEYS = (
+    "agents",
+    "envs",
+    "seeds",
+    "steps",
+    "episodes",
+    "task",
+    "options",
+    "settings",
+    *TABLE_OPTIONS,
+)
 MAX_JOBS = 100_000
 
 
@@ -27,9 +39,12 @@ def sweep(
     workers: int | None = None,
     ray: str | None = None,
     on_job: OnJob | None = None,
+    on_table: Callable[[str, Task], None] | None = None,
 ) -> list[dict[str, Any]]:
     """Run what is not finished yet, write `out`/results.csv, and return its rows."""
-    jobs = read_sweep(Path(file))
+    jobs = read_sweep(Path(file), on_table)
+    inputs = {Path(file), *(Path(file).parent / job.task_name for job in jobs)}
+    check_outputs([Path(out) / "results.csv"], inputs)
     rows = []
     for job, outcome in zip(jobs, run_jobs(jobs, Path(out), workers, ray, on_job), strict=True):
         row = {"job": job.name, "agent": job.agent, "env": job.env, "seed": job.seed}
@@ -40,7 +55,7 @@ def sweep(
     return rows
 
 
-def read_sweep(file: Path) -> list[Job]:
+def read_sweep(file: Path, on_table: Callable[[str, Task], None] | None = None) -> list[Job]:
     """Paths in the file are relative to it."""
     try:
         plan = tomllib.loads(file.read_text(encoding="utf-8-sig"))
@@ -66,27 +81,34 @@ def read_sweep(file: Path) -> list[Job]:
     options = _table(plan, "options")
     if "task" in options:
         raise TeachingError(f"In {file}, put task = ... at the top, not under [options].")
-    tasks = [_task(file, str(name), plan.get("target")) for name in _listed(plan.get("task", []))]
+    table = {key: plan[key] for key in TABLE_OPTIONS if key in plan}
+    if table and not {"task", "target"} <= plan.keys():
+        raise TeachingError(f"To use a table, {file} needs both task = ... and target = ...")
+    tasks = [_task(file, str(name), table) for name in _listed(plan.get("task", []))]
+    for task in tasks:
+        if on_table and table and "task" in task:
+            on_table(task["task_name"], task["task"])
     budget: dict[str, Any] = {"steps": plan.get("steps"), "episodes": plan.get("episodes")}
 
     jobs: list[Job] = []
     for agent in agents:
-        source = source_of(str(file.parent / agent) if ".py:" in agent else agent)
+        found = str(file.parent / agent) if ".py:" in agent else agent
+        source = source_of(found)
         axes = envs, tasks or [{}], _grid(options), _grid(_table(settings, agent)), seeds
         _check_count(len(jobs) + math.prod(map(len, axes)))
         jobs += [
-            Job(agent, env, seed, chosen, own, source=source, **budget, **task)
+            Job(agent, env, seed, chosen, own, found_at=found, source=source, **budget, **task)
             for env, task, chosen, own, seed in itertools.product(*axes)
         ]
     return jobs
 
 
-def _task(file: Path, name: str, target: str | None) -> dict[str, Any]:
+def _task(file: Path, name: str, table: dict[str, Any]) -> dict[str, Any]:
     """A job's task fields. A file's task travels with the job; a built-in needs only its name."""
     if name in TASKS:
         return {"task_name": name}
     path = file.parent / name
-    task = Task.from_table(path, target) if target else load_tasks(path)[0]
+    task = Task.from_table(path, **table) if table else load_tasks(path)[0]
     return {"task_name": name, "task": task}
 
 

@@ -6,7 +6,7 @@ import re
 from pathlib import Path
 from typing import Any
 
-from imt_gym.files import atomic_write
+from imt_gym.files import write_output
 
 LATEX = {"\\": r"\textbackslash{}", "~": r"\textasciitilde{}", "^": r"\textasciicircum{}"}
 LATEX |= {"<": r"\textless{}", ">": r"\textgreater{}", "|": r"\textbar{}", "[": "{[}", "]": "{]}"}
@@ -14,7 +14,7 @@ LATEX |= {character: f"\\{character}" for character in "&%$#_{}"}
 
 
 def write_text(path: Path, text: str) -> None:
-    with atomic_write(path) as file:
+    with write_output(path) as file:
         file.write(text.encode())
 
 

@@ -1,0 +1,1 @@
+"""Users' tables: a file becomes cells, cells become typed columns, and columns become features."""

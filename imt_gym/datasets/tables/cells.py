@@ -1,0 +1,161 @@
+"""Typing each column once, from all of its cells: as numbers, or as categories."""
+
+import re
+import unicodedata
+from collections.abc import Collection
+from concurrent.futures import ThreadPoolExecutor
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from imt_gym.errors import TeachingError, check_choice
+
+TEXT = pd.StringDtype("pyarrow")
+MISSING = r"|[-?]|#?n/?a|nan|null|#[a-z/0]+[!?]"
+"""The last form is a spreadsheet's error, such as #DIV/0!."""
+GROUPED = re.compile(r"[-+]?[1-9]\d{0,2}[.,]\d{3}")
+"""A number whose one mark could be for decimals or for thousands."""
+OPTIONS = "or pass the column to --categorical or --drop (categorical=, drop=)"
+
+
+def fold(name: Any) -> str:
+    """Text without its case, spacing or final full stop."""
+    text = " ".join(unicodedata.normalize("NFKC", str(name)).split()).casefold()
+    return text[:-1] if text.endswith(".") and text[-2:-1].isalpha() else text
+
+
+def place_of(name: Any, frame: pd.DataFrame) -> int:
+    """Where the column of this name is: as it is spelt or, failing that, in any case."""
+    names = list(map(str, frame.columns))
+    if fold(name) not in map(fold, names):
+        check_choice("column", name, names)
+    return names.index(name) if name in names else list(map(fold, names)).index(fold(name))
+
+
+def as_text(column: pd.Series) -> pd.Series:
+    return column.astype(TEXT).fillna("").str.strip(' "\t\r\n\xa0')
+
+
+def type_columns(
+    frame: pd.DataFrame, notes: list[str], codes: Collection[int] = (), decimal: str | None = None
+) -> pd.DataFrame:
+    """`frame` with numbers and categories. The columns at `codes` are categories as spelt."""
+    typed: dict[int, Any] = {}
+    readings: dict[int, dict[str, pd.Series]] = {}
+    with ThreadPoolExecutor(4) as threads:  # Arrow does this work, and lets go of the GIL
+        plain = list(threads.map(_plain_numbers, (column for _, column in frame.items())))
+    for place, (name, column) in enumerate(frame.items()):
+        if place in codes:
+            typed[place] = as_text(column).replace("", None).astype("category")
+        elif column.dtype.kind in "iuf" or column.dtype == "category":
+            typed[place] = column
+        elif found := plain[place] or _numbers(as_text(column), name, notes):
+            readings[place] = found
+        else:
+            typed[place] = _categories(as_text(column), name, notes)
+
+    # 1.005 can be read in two ways. The columns that cannot say which this table means.
+    marks = {mark for found in readings.values() if len(found) == 1 for mark in found} - {""}
+    for place, found in readings.items():
+        mark = decimal or (min(marks) if len(marks) == 1 else "")
+        if len(found) == 2 and not mark:
+            text = as_text(frame.iloc[:, place])
+            doubtful = text.str.contains(r",|^\d{3}$").any() or frame.attrs.get("separator") == ";"
+            if doubtful:
+                cell = _first(text, text.str.contains("[.,]"))
+                raise TeachingError(
+                    f"Column {text.name!r} is ambiguous: {cell} may have a decimal mark or a "
+                    "thousands separator. Say which with --decimal . or --decimal , (decimal=)."
+                )
+        typed[place] = found.get(mark, next(iter(found.values())))
+    columns = {place: typed[place].array for place in sorted(typed)}
+    return pd.DataFrame(columns, frame.index, copy=False).set_axis(frame.columns, axis=1)
+
+
+def _plain_numbers(text: pd.Series) -> dict[str, pd.Series]:
+    """`_numbers` for digits and at most a decimal mark, ten times as fast; {} for anything else."""
+    if text.dtype != TEXT:
+        return {}
+    marked = [cell for cell in text[:1000].dropna() if not GROUPED.fullmatch(cell)]
+    mark = next((mark for mark in ".," if any(mark in cell for cell in marked)), "")
+    if mark != "." and text.str.contains(r"\." if mark else r"\.|^0[0-9]").any():
+        return {}
+    text = text.str.replace(",", ".") if mark == "," else text
+    try:
+        return {mark: text.mask(text.isin(["", "NA"])).astype("double[pyarrow]").astype(float)}
+    except ValueError:
+        return {}
+
+
+def _numbers(text: pd.Series, name: Any, notes: list[str]) -> dict[str, pd.Series]:
+    """The column's values under each decimal mark that fits it, "" if it has none; {} for text."""
+    codes, distinct = pd.factorize(text)
+    spelt = pd.Series(distinct, dtype=TEXT).str.normalize("NFKC")
+    spelt = spelt[~spelt.str.fullmatch(MISSING, case=False)]
+    bare = spelt.str.replace(r"\s?[$€£¥%]\s?", "", regex=True).str.replace("−", "-")
+    bare = bare.str.replace(r"^\((.*)\)$|^(.*\d)-$", r"-\1\2", regex=True)  # accountants' minuses
+    grouped = bare.str.fullmatch(r"[-+]?\d{1,3}([ '’]\d{3})+([.,]\d*)?")
+    bare = bare.mask(grouped, bare[grouped].str.replace("[ '’]", "", regex=True))
+    numeric = bare.str.fullmatch(r"[-+]?[\d.,]*\d[.,]?([eE][-+]?\d+)?")
+
+    def refuse(wrong: pd.Series, fault: str) -> TeachingError:
+        cell = _first(text, np.isin(codes, wrong[wrong].index))
+        return TeachingError(f"Column {name!r} holds {fault} {cell}. Correct it, {OPTIONS}.")
+
+    if not numeric.all():
+        odd = spelt[~numeric]
+        coded = odd.str.contains(r"\d") & ~odd.str.contains(r"[a-z]{2}(?: |$)|^[<>~]")
+        if numeric.sum() < max(len(odd) + 1, 10) or (len(odd) > 1 and coded.mean() > 0.5):
+            return {}  # words; levels such as 1, 2, "more"; or codes such as 1601 and PC 17599
+        raise refuse(~numeric, "numbers, but also")
+    if bare.str.fullmatch(r"\d{1,4}\.\d\d?\.[\d.]+").any() and not bare.str.contains(",").any():
+        return {}  # dates or versions
+    units = spelt[bare.str.contains("[1-9]")].str.replace(r"[^$€£¥%]", "", regex=True)
+    if len(set(units) - {""}) > 1 or set(units) == {"", "%"}:
+        raise refuse(units != units.iloc[0], "mixed units, such as")
+    if bare.str.fullmatch(r"0\d+").any():
+        notes.append(f"read {name!r} as numbers, despite leading zeros; --categorical keeps codes")
+
+    readings, fits = {}, []
+    for point, thousands in (".,", ",.") if bare.str.contains("[.,]").any() else [("", "_")]:
+        whole = rf"([1-9]\d{{0,2}}([{thousands}]\d{{2,3}})*[{thousands}]\d{{3}}|\d*)"
+        fits.append(bare.str.fullmatch(rf"[-+]?{whole}([{point or '.'}]\d*)?([eE][-+]?\d+)?"))
+        if fits[-1].all():
+            plain = bare.str.replace(thousands, "").str.replace(",", ".")
+            readings[point] = plain.astype("double[pyarrow]").astype(float).reindex(codes)
+    if not readings:
+        raise refuse(~max(fits, key=lambda fit: fit.sum()), "numbers in two styles, such as")
+    return readings
+
+
+def _categories(text: pd.Series, name: Any, notes: list[str]) -> pd.Series:
+    """Each value in its first spelling throughout."""
+    codes, distinct = pd.factorize(text)
+    spelt = pd.Series([" ".join(value.split()) for value in distinct], dtype=object)
+    keys = spelt.map(fold)
+    missing = keys.str.fullmatch(MISSING)
+    known = keys[~missing]
+    missing &= ~((keys == "-") & known.eq("+").any())
+    missing &= ~((keys == "na") & known.str.len().eq(2).all())  # beside EU and AS
+    twins = spelt[~missing & (spelt.groupby(keys).transform("nunique") > 1)]
+    # Case means something in symbols and short codes: a and A, mW and MW, AaBb.
+    symbols = twins.str.fullmatch(r"(?=.{1,4}$|.*\d).*[a-z].*[A-Z].*")
+    if len(twins) and (symbols.any() or known.str.len().max() <= 2):
+        notes.append(f"kept apart values of {name!r} that differ in case: {_listed(twins)}")
+        keys = spelt
+    elif len(twins):
+        notes.append(f"merged spellings of {name!r}: {_listed(twins)}")
+    if (missing & (spelt != "")).any():
+        notes.append(f"read as missing in {name!r}: {_listed(spelt[missing & (spelt != '')])}")
+    levels = pd.Categorical(spelt.groupby(keys).transform("first").mask(missing))
+    return pd.Series(levels.take(codes))
+
+
+def _first(text: pd.Series, chosen: Any) -> str:
+    cell = text[chosen]
+    return f"{cell.iloc[0][:40]!r} on {text.index.name or 'row'} {cell.index[0]}"
+
+
+def _listed(values: pd.Series) -> str:
+    return ", ".join(repr(value[:40]) for value in sorted(values, key=fold)[:6])

@@ -1,0 +1,126 @@
+"""Typed columns as features. Every choice is learned on the training split alone."""
+
+import re
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from imt_gym.arrays import Array
+from imt_gym.datasets.limits import check_size
+from imt_gym.datasets.tables.cells import fold, place_of, type_columns
+from imt_gym.errors import TeachingError
+
+MAX_LEVELS, RAREST_SHARE = 100, 0.002
+"""A category rarer than this gets no column of its own: standardised, it would be an outlier."""
+ID_NAME = re.compile(r"(^|[\W_])(uu)?id($|[\W_])|^(unnamed: \d+|#|)$")
+COUNTER_NAME = re.compile(
+    r"(id|(^|[\W_])(index|idx|key|no|nr|num|number|code|row|serial|obs|record|case|sample|subject"
+    r"|patient|person|participant|respondent|customer|user|account|order|invoice|ticket))$"
+)
+MONTH = "(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*"
+DATE = rf"(?i)(\d{{1,4}}([-/.])\d\d?\2\d{{2,4}}|(\d\d?\W)?{MONTH}\W+(\d\d?\W+)?\d{{2,4}})([ T].*)?"
+
+
+def encode_frames(
+    frames: list[Any], keep: Sequence[str], as_is: bool, notes: list[str]
+) -> list[Array | None]:
+    """Each split's DataFrame as a matrix, encoded like the first. `notes` gains what was done.
+
+    With `as_is`, columns are only put in the same order: given weights count on every one.
+    """
+    train, given = frames[0], [frame for frame in frames if frame is not None]
+    check_size(*train.shape)
+    if len({tuple(sorted(map(str, getattr(frame, "columns", ())))) for frame in given}) > 1:
+        raise TeachingError("Every split must be a DataFrame with the same columns as x_train.")
+    whole = pd.concat([f if f.columns.equals(train.columns) else f[train.columns] for f in given])
+    kept = {place_of(name, train) for name in keep}
+    matrix = (
+        whole.to_numpy() if as_is else _encode(type_columns(whole, notes), len(train), kept, notes)
+    )
+    matrices = iter(np.split(matrix, np.cumsum([len(frame) for frame in given])))
+    return [None if frame is None else next(matrices) for frame in frames]
+
+
+def _encode(frame: pd.DataFrame, training_rows: int, keep: set[int], notes: list[str]) -> Array:
+    blocks: list[Array] = []
+    for place, (name, column) in enumerate(frame.items()):
+        kept = place in keep
+        if not kept and (reason := _reason_to_drop(column, training_rows, notes)):
+            notes.append(f"dropped {name if name != '' else 'the unnamed column'!r}: {reason}")
+            continue
+        if column.dtype == "category" and _holds_dates(column):  # kept: as days, if unambiguous
+            days = pd.to_datetime(
+                column.astype(object), format="ISO8601", errors="coerce", utc=True
+            )
+            column = column if days.count() < column.count() else (days - days.min()).dt.days
+        if column.dtype == "category":
+            blocks.append(_one_hot(column, training_rows, 0 if kept else RAREST_SHARE, notes))
+        else:
+            blocks.append(_filled(column, training_rows, notes))
+        check_size(len(column), sum(block.shape[1] for block in blocks), "Encoded, the table")
+    if not blocks:
+        raise TeachingError(f"No column is left to learn from: {'; '.join(notes)}. See --keep.")
+    return np.vstack([block.T for block in blocks], dtype=np.float64).T
+
+
+def _reason_to_drop(column: pd.Series, training_rows: int, notes: list[str]) -> str | None:
+    train = column.iloc[:training_rows]
+    if not train.count():
+        return "it is empty"
+    if column.dtype == "category":
+        counts = train.value_counts()
+        if _holds_dates(column):
+            return "it holds dates"
+        if counts.gt(0).sum() > max(counts.sum() / 2, 10) or counts.max() <= RAREST_SHARE * len(
+            train
+        ):
+            wordy = np.median([str(value).count(" ") for value in counts.index[:100]]) > 2
+            return "it is free text" if wordy else "its values rarely repeat, like an identifier"
+        return "it is constant" if train.nunique(dropna=False) < 2 else None
+    if train.min() == train.max():
+        return "it is constant"
+    values, name = column.dropna(), fold(re.sub(r"(?<=[a-z])I[dD]$", " id", str(column.name)))
+    if len(values) < 5 or (values != values.round()).any() or values.nunique() <= len(values) / 2:
+        return None
+    # A year or a dose can count up as a row number does. Only its name or its size tells.
+    distinct = values.nunique() >= 0.95 * len(values) - 1
+    counts_up = distinct and values.max() - values.min() < 1.5 * len(values)
+    signs = sum(map(bool, (counts_up, distinct and values.min() >= 1e4, COUNTER_NAME.search(name))))
+    if ID_NAME.search(name) or signs >= 2:
+        return "its whole numbers look like an identifier"
+    notes += [f"kept {column.name!r}, which counts up; drop it if it is an identifier"] * int(
+        counts_up
+    )
+    return None
+
+
+def _holds_dates(column: pd.Series) -> bool:
+    return bool(np.mean([bool(re.fullmatch(DATE, str(v))) for v in column.dropna()[:100]]) > 0.8)
+
+
+def _filled(column: pd.Series, training_rows: int, notes: list[str]) -> Array:
+    values = column.to_numpy(np.float64, na_value=np.nan)
+    if np.isinf(values).any():
+        where = f"{column.index.name or 'row'} {column.index[np.isinf(values).argmax()]}"
+        raise TeachingError(f"Column {column.name!r} holds infinity on {where}. Correct it.")
+    if (missing := np.isnan(values)).any():
+        known = values[:training_rows][~missing[:training_rows]]
+        values = np.where(missing, np.median(known) if len(known) else 0.0, values)
+        notes.append(
+            f"filled {missing.sum():,} missing value(s) of {column.name!r} with its median"
+        )
+    return values[:, None]
+
+
+def _one_hot(column: pd.Series, training_rows: int, rarest: float, notes: list[str]) -> Array:
+    codes, levels = pd.factorize(column, use_na_sentinel=False)  # in order of first appearance
+    counts = np.bincount(codes[:training_rows], minlength=len(levels))
+    common = np.argsort(-counts, kind="stable")[:MAX_LEVELS]
+    kept = np.sort(common[counts[common] > rarest * training_rows])
+    rare = f", merging {left} rare one(s)" if (left := (counts > 0).sum() - len(kept)) else ""
+    missing = ", one of them for missing values" if pd.isna(levels[kept]).any() else ""
+    notes.append(f"encoded {column.name!r} as {len(kept)} categories{missing}{rare}")
+    check_size(len(codes), len(kept), f"Encoded, the column {column.name!r}")
+    return codes[:, None] == kept

@@ -1,0 +1,108 @@
+"""A user's table as training and test splits."""
+
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+
+from imt_gym.arrays import Array
+from imt_gym.datasets.tables.cells import as_text, fold, place_of, type_columns
+from imt_gym.datasets.tables.reading import read_table
+from imt_gym.errors import TeachingError
+
+SUMMARY = r"((\w+ )?(sub-?)?totals?|sum|summe|gesamt|mean|average|avg|median)\W*"
+EDGE = 5
+"""Totals and footnotes are looked for in this many rows at the top and at the bottom."""
+
+
+def examples(
+    table: Any,
+    target: str,
+    drop: Sequence[str],
+    categorical: Sequence[str],
+    header: bool | None,
+    decimal: str | None,
+    notes: list[str],
+) -> tuple[pd.DataFrame, pd.Series]:
+    """The typed features and the target of each row that is an example."""
+    frame = (
+        table if isinstance(table, pd.DataFrame) else read_table(Path(table), target, header, notes)
+    )
+    if list(map(fold, frame.columns)).count(fold(target)) > 1:
+        raise TeachingError(f"Several columns are named {target!r}. Rename all but one.")
+    y = place_of(target, frame)
+    used = sorted({*range(frame.shape[1])} - {place_of(name, frame) for name in drop} | {y})
+    codes = [used.index(at) for name in categorical if (at := place_of(name, frame)) in used]
+    frame = type_columns(_without_remarks(frame, y, notes).iloc[:, used], notes, codes, decimal)
+    pa.default_memory_pool().release_unused()  # the cells took more room than the task will
+    y = used.index(y)
+    frame = _without(frame, frame.iloc[:, y].isna().to_numpy(), f"with no {target}", notes)
+    if not len(frame):
+        raise TeachingError(f"The table has no rows with a value for {target!r}.")
+    frame = _without(frame, _sums(frame), "of sums", notes)
+    labels = frame.iloc[:, y]
+    if labels.dtype.kind == "f" and (labels % 1 == 0).all() and labels.abs().max() < 2**53:
+        labels = labels.astype(np.int64)
+    features = frame.iloc[:, np.arange(len(used)) != y]
+    for name, column in features.items():
+        if _copies(column[:10_000], labels[:10_000]):
+            notes.append(f"{name!r} seems to copy the target, which makes the task trivial")
+    return features, labels
+
+
+def test_rows(groups: Array) -> Array:
+    """A fixed, random fifth of each group, rounded down, so that training has every class."""
+    shuffled = np.random.default_rng(0).permutation(len(groups))
+    rank = np.empty(len(groups), int)
+    rank[shuffled] = pd.Series(groups[shuffled]).groupby(groups[shuffled]).cumcount()
+    return rank < np.bincount(groups)[groups] // 5
+
+
+def _without(frame: pd.DataFrame, rows: Array, what: str, notes: list[str]) -> pd.DataFrame:
+    if not rows.any():
+        return frame
+    first = f"{frame.index.name or 'row'} {frame.index[rows.argmax()]}"
+    notes.append(f"dropped {rows.sum():,} row(s) {what}, the first on {first}")
+    return frame[~rows]
+
+
+def _without_remarks(frame: pd.DataFrame, target: int, notes: list[str]) -> pd.DataFrame:
+    """Drop the rows that would spoil the typing: unlabelled ones, headers, totals and footnotes."""
+    name = frame.columns[target]
+    frame = _without(
+        frame, (as_text(frame.iloc[:, target]) == "").to_numpy(bool), f"with no {name}", notes
+    )
+    remarks = (as_text(frame.iloc[:, target]) == str(name)).to_numpy(bool, copy=True)
+    remarks[remarks] = (frame[remarks].map(fold) == frame.columns.map(fold)).all(axis=1)
+    for _, column in frame.select_dtypes(exclude="number").items():
+        ends = as_text(pd.concat([column[:EDGE], column[-EDGE:]]))
+        if ends.str.fullmatch(SUMMARY, case=False).any():
+            text = as_text(column)
+            apart = ~text.duplicated(keep=False) | text.str.contains("sub-?total", case=False)
+            remarks |= (text.str.fullmatch(SUMMARY, case=False) & apart).to_numpy(bool)
+    if frame.shape[1] > 2 and len(frame):
+        remarks[-EDGE:] |= (frame[-EDGE:].apply(as_text) != "").sum(axis=1).to_numpy() == 1
+    return _without(frame, remarks, "of totals, headers or remarks", notes)
+
+
+def _sums(typed: pd.DataFrame) -> Array:
+    """The first or last row, if most of its numbers are the sums of their columns."""
+    numbers, found = typed.select_dtypes("number").astype(float), np.zeros(len(typed), bool)
+    half, summed = numbers.sum() / 2, numbers.abs().gt(0).sum() > 4
+    for row in (0, -1):
+        matches = np.isclose(numbers.iloc[row], half, rtol=1e-3, atol=0) & summed
+        found[row] = matches.sum() >= max(numbers.iloc[row].count() / 2, 1)
+    return found
+
+
+def _copies(column: pd.Series, labels: pd.Series) -> bool:
+    if "category" in (column.dtype, labels.dtype):  # the same groups, under any names
+        return np.array_equal(pd.factorize(column)[0], pd.factorize(labels)[0])
+    return bool(
+        column.nunique() > 1
+        and labels.nunique() > 1
+        and abs(column.astype(float).corr(labels.astype(float))) > 0.9999
+    )
