@@ -160,6 +160,7 @@ def test_awkward_columns_are_handled_and_named():
         (FRAME.to_csv().replace("outcome", "outcomes"), "utf-8", "have: income, ratio"),
         (CLEAN.replace("ratio", "Outcome"), "utf-8", "Several columns"),
         ("", "utf-8", "no header"),
+        (CLEAN, "utf-16-le", "NUL"),
         (CLEAN.splitlines()[0], "utf-8", "no rows"),
         (edited(9, lambda line: line + ",1"), "utf-8", "Line 9 has 5 cells, not 4"),
         (edited(2, lambda line: "1," + line), "utf-8", "Line 2 has 5 cells, not 4"),

@@ -86,9 +86,13 @@ def test_the_performative_teacher_lowers_the_loss_faster_than_its_control():
 def test_a_distilled_set_teaches_better_than_real_examples_and_replays_in_an_environment(
     learn, method
 ):
-    made = distil("Digits", learn=learn, method=method, updates=25)
-    scores = score_set(made)
-    assert scores["test_loss"] < score_set(distil("Digits", method="real"))["test_loss"]
+    sets = [
+        distil("Digits", None, learn, method, updates=25, student_steps=10, seed=s) for s in (0, 1)
+    ]
+    real = [distil("Digits", method="real", student_steps=10, seed=seed) for seed in (0, 1)]
+    ours, theirs = (np.mean([score_set(t)["test_loss"] for t in tasks]) for tasks in (sets, real))
+    assert ours < theirs
+    made, scores = sets[0], score_set(sets[0])
 
     class InOrder:
         def act(self, observations, view):

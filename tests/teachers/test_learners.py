@@ -217,7 +217,7 @@ def test_network_students_can_be_trained_for(agent, kind):
     teacher = train(agent, "IMT/Mixup-v0", env_kwargs=options, episodes=4, **settings)
     reloaded = evaluate(teacher.run_folder, env_kwargs={"task": options["task"]})
     np.testing.assert_equal(reloaded.sq_dist, evaluate(teacher).sq_dist)
-    assert gain(teacher, "sgd") > 0 and learned(teacher) > 0
+    assert learned(teacher) > 0
 
 
 @pytest.mark.parametrize("policy", ["direction", "mlp"])

@@ -153,9 +153,11 @@ def _find_header(head: str, target: str, header: bool | None) -> tuple[str, list
 
     The header is the first full row that names the target. Shorter rows above it are titles.
     """
+    if "\0" in head:
+        raise TeachingError("It holds NUL bytes, so it is not text. Save it again as 'CSV UTF-8'.")
     widest: list[str] = []
     csv.field_size_limit(max(csv.field_size_limit(), len(head)))
-    for separator in "\t;|," if "\0" not in head else "":
+    for separator in "\t;|,":
         lines = io.StringIO(head, newline="").readlines()[:200]
         reader = csv.reader(lines, delimiter=separator, skipinitialspace=True)
         rows = [(reader.line_num, [" ".join(c.split()) for c in row]) for row in reader]
