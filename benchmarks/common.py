@@ -10,7 +10,7 @@ from typing import Any, TypeVar
 import numpy as np
 import torch
 
-from imt_agents.workbench.tables import markdown
+from imt_agents.experiments.tables import markdown
 from imt_gym import Task
 from imt_gym.students import Mlp
 
@@ -31,7 +31,9 @@ def best_of(repeats: int, work: Callable[[], object]) -> float:
 def with_peak_memory(work: Callable[..., T], *arguments: Any) -> tuple[T, float]:
     """`work(*arguments)` in a fresh process, and how many MB it added there at its peak."""
     context = multiprocessing.get_context("forkserver")
-    context.set_forkserver_preload(["imt_agents.training", "torch._dynamo", "sklearn.datasets"])
+    context.set_forkserver_preload(
+        ["imt_agents.training.training", "torch._dynamo", "sklearn.datasets"]
+    )
     with ProcessPoolExecutor(1, context) as process:
         return process.submit(_measured, work, *arguments).result()
 

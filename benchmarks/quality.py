@@ -18,10 +18,10 @@ from common import THESIS_STATE, show, timed
 from stable_baselines3 import PPO
 
 from imt_agents import Result, distil, evaluate, train
-from imt_agents.comparison import interval
-from imt_agents.distillation import score_set
-from imt_agents.samples import distance_to_data, taught_examples
+from imt_agents.evaluation.comparison import interval
+from imt_agents.teachers.common.samples import distance_to_data, taught_examples
 from imt_agents.threads import one_torch_thread
+from imt_agents.training.distillation import score_set
 from imt_gym.registry import PAIRS
 
 DISCRETE = ("Label", "Smoothing", "Distill", "Mixup", "Select")
@@ -220,7 +220,7 @@ def generative(task: str) -> None:
         for agent in ("gan", "vae", "unrolled"):
             seconds, teacher = learn(agent, "InputSynthesis", source)
             result, lesson = evaluate(teacher, episodes=40), teacher.spec.lesson
-            realism = distance_to_data(lesson.task, taught_examples(teacher, lesson)[0])
+            realism = distance_to_data(lesson.data.task, taught_examples(teacher, lesson)[0])
             cells = pair(result), gap(result.mean_dists, sgd.mean_dists), f"{realism:.3g}"
             rows.append([name, agent, *cells, f"{seconds:.0f}"])
     show("Generative teachers; 40 episodes", rows)

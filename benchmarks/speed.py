@@ -30,7 +30,7 @@ from stable_baselines3 import PPO
 
 from imt_agents import evaluate, train
 from imt_agents.cli import main as command_line
-from imt_agents.workbench.reproduce import reproduce
+from imt_agents.experiments.reproduce import reproduce
 from imt_gym import Task, make_sb3_env
 from imt_gym.datasets import load_tasks
 from imt_gym.registry import PAIRS
@@ -47,7 +47,9 @@ def step_seconds(envs: Any, steps: int, repeats: int = 3) -> float:
         gym.vector.utils.batch_space(envs.action_space, envs.num_envs) if sb3 else envs.action_space
     )
     actions = [space.sample() for _ in range(min(steps, 50))]
-    device = getattr(envs.unwrapped, "episodes", None) and envs.unwrapped.episodes.lesson.device
+    device = (
+        getattr(envs.unwrapped, "episodes", None) and envs.unwrapped.episodes.lesson.data.device
+    )
     if device:
         actions = [torch.as_tensor(action, device=device) for action in actions]
 

@@ -9,12 +9,13 @@ from typing import Any
 import numpy as np
 import torch
 
-from imt_agents.catalog import TEACHERS, hire
-from imt_agents.course import Course
-from imt_agents.greedy import is_exact
+from imt_agents.env_setup import EnvSetup
+from imt_agents.evaluation.rollouts import run_episodes
+from imt_agents.experiments.tables import markdown
 from imt_agents.make_env import MakeEnv
-from imt_agents.playing import play
-from imt_agents.workbench.tables import markdown
+from imt_agents.teachers.building import make_teacher
+from imt_agents.teachers.greedy.teacher import is_exact
+from imt_agents.teachers.registry import TEACHERS
 from imt_gym import Task, TeachingError
 from imt_gym.capabilities import CAPABILITIES
 
@@ -78,7 +79,7 @@ def solver(capability: str, task: Task) -> str:
     try:
         return (
             "exact"
-            if is_exact(Course(f"IMT/{capability}-v0", {"task": task}).lesson)
+            if is_exact(EnvSetup(f"IMT/{capability}-v0", {"task": task}).lesson)
             else "descent"
         )
     except TeachingError:
@@ -88,15 +89,17 @@ def solver(capability: str, task: Task) -> str:
 def runs(agent: str, capability: str, options: dict[str, Any]) -> bool:
     """Whether it really trains and teaches. Anything but a refusal is a fault, and is raised."""
     try:
-        course = Course(f"IMT/{capability}-v0", options)
+        setup = EnvSetup(f"IMT/{capability}-v0", options)
         brief = {"size": 4} if agent == "coreset" else {}
-        known = hire(agent, course, brief).settings
-        teacher, course, _ = hire(agent, course, {k: v for k, v in BRIEF.items() if k in known})
+        known = make_teacher(agent, setup, brief).settings
+        teacher, setup, _ = make_teacher(
+            agent, setup, {k: v for k, v in BRIEF.items() if k in known}
+        )
     except TeachingError:
         return False
     if hasattr(teacher, "learn"):
-        teacher.learn(MakeEnv(course), 1, lambda steps, **scalars: None)
-    return bool(np.isfinite(play(teacher, course, 2, curve_points=1).sq_dist).all())
+        teacher.learn(MakeEnv(setup), 1, lambda steps, **scalars: None)
+    return bool(np.isfinite(run_episodes(teacher, setup, 2, curve_points=1).sq_dist).all())
 
 
 def page() -> str:

@@ -11,14 +11,35 @@ An axis of length 1 is shared: a pool that every student sees is (D, M, 1).
 
 import sys
 from collections.abc import Callable
-from typing import Any, Generic, TypeAlias, TypeVar
+from typing import TYPE_CHECKING, Any, Generic, Protocol, TypeAlias, TypeGuard, TypeVar
 
 import numpy as np
+from numpy.typing import ArrayLike
 
-Array: TypeAlias = Any
-"""A NumPy array or a torch tensor."""
+if TYPE_CHECKING:
+    from torch import Tensor
 
 T = TypeVar("T")
+
+
+Array: TypeAlias = np.ndarray
+"""A NumPy array or, with a `device`, a torch tensor that is used in the same ways.
+
+It is checked as NumPy's type. Code that needs torch's own methods calls `tensor` first.
+"""
+Scalars: TypeAlias = Array | float
+"""One number for all, or an array that broadcasts."""
+
+
+class Namespace(Protocol):
+    """`numpy` or `torch`."""
+
+    inf: float
+    float32: Any
+    int64: Any
+    linalg: "Namespace"
+
+    def __getattr__(self, function: str) -> Callable[..., Array]: ...
 
 
 class lazy(Generic[T]):
@@ -36,16 +57,18 @@ class lazy(Generic[T]):
         return value
 
 
-def is_tensor(value: object) -> bool:
+def is_tensor(value: object) -> "TypeGuard[Tensor]":
     return "torch" in sys.modules and isinstance(value, sys.modules["torch"].Tensor)
 
 
-def namespace(array: Array) -> Any:
+def namespace(array: Array) -> Namespace:
     """The module, `numpy` or `torch`, that `array` belongs to."""
     return np if isinstance(array, np.ndarray) else sys.modules["torch"]
 
 
-def to_numpy(value: Any) -> Array:
+def to_numpy(value: Any) -> np.ndarray:
+    if type(value) is np.ndarray:
+        return value
     return value.detach().cpu().numpy() if is_tensor(value) else np.asarray(value)
 
 
@@ -56,14 +79,29 @@ def to_device(value: Any, device: str | None) -> Array:
     import torch
 
     # A tensor cannot be read-only, so it must not share memory with an array that is.
-    return value.to(device) if is_tensor(value) else torch.from_numpy(np.array(value)).to(device)
+    return from_torch((value if is_tensor(value) else torch.from_numpy(np.array(value))).to(device))
 
 
 def cast(array: Array, dtype: Any) -> Array:
     return array.astype(dtype, copy=False) if isinstance(array, np.ndarray) else array.to(dtype)
 
 
-def like(values: Array, other: Array) -> Array:
+def tensor(array: Array) -> "Tensor":
+    """`array` for torch's own functions; NumPy's is copied to the CPU."""
+    return array if is_tensor(array) else to_device(array, "cpu")  # type: ignore[return-value]
+
+
+def from_torch(values: "Tensor") -> Array:
+    """A tensor as the core's type. Nothing is copied."""
+    return values  # type: ignore[return-value]
+
+
+def detached(array: Array) -> Array:
+    """`array` as a constant, through which no gradient flows."""
+    return from_torch(array.detach()) if is_tensor(array) else array
+
+
+def like(values: ArrayLike, other: Array) -> Array:
     """NumPy `values` on the device, and in the precision, of `other`."""
     device = None if isinstance(other, np.ndarray) else str(other.device)
     return cast(to_device(values, device), other.dtype)
@@ -94,11 +132,15 @@ def dot(a: Array, b: Array) -> Array:
         return a[0] * b[0]
     if size > 256 and a.strides[0] == a.itemsize:  # long vectors, each in one piece
         return np.vecdot(a, b, axis=0)  # type: ignore[call-overload]
+    if size == 2 and a.ndim == 2:  # `einsum` takes longer to start
+        return (product := a * b)[0] + product[1]
     return np.einsum("i...,i...->...", a, b)
 
 
-def within(array: Array, limit: float) -> Array:
+def within(array: Array, limit: float | None) -> Array:
     """`array` clipped to ±`limit`. Measuring it, which is cheaper, nearly always suffices."""
+    if limit is None:
+        return array
     if isinstance(array, np.ndarray):
         flat = array.ravel("K")
         with np.errstate(over="ignore"):

@@ -4,25 +4,18 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field, fields
 from typing import Any
 
-from imt_gym.capabilities import CAPABILITIES
+from imt_gym.datasets.checks import MAX_HORIZON, MAX_MAGNITUDE
 from imt_gym.errors import (
     TeachingError,
-    as_names,
     check_choice,
     check_count,
     check_number,
-    keywords,
 )
 from imt_gym.needs import KNOWLEDGE
-from imt_gym.observations import FEATURES
-from imt_gym.rewards import REWARDS
 from imt_gym.students.optimizers import OPTIMIZERS, SCHEDULES
-from imt_gym.task import MAX_HORIZON, MAX_MAGNITUDE
 
 CHOICES: dict[str, Any] = {
-    "capability": CAPABILITIES,
     "init": ("fixed", "random"),
-    "reward": REWARDS,
     "knowledge": KNOWLEDGE,
     "optimizer": OPTIMIZERS,
     "schedule": SCHEDULES,
@@ -56,31 +49,9 @@ class Config:
     validate_on: str = "held_out"
     device: str | None = None
 
-    @staticmethod
-    def from_options(capability: str, **options: Any) -> "Config":
-        """Sort an environment's keywords into its own and its capability's; fill in defaults."""
-        check_choice("capability", capability, CAPABILITIES)
-        general = [item.name for item in fields(Config)][2:]
-        own = keywords(CAPABILITIES[capability])
-        for name in options:
-            check_choice(f"option for {capability}:", name, [*own, "task", *general])
-        options = {name: value for name, value in options.items() if value is not None}
-        knowledge = options.get("knowledge", "omniscient")
-        check_choice("knowledge", knowledge, KNOWLEDGE)
-        if "weights" not in KNOWLEDGE[knowledge]:
-            options.setdefault("init", "random")
-        if "target" not in KNOWLEDGE[knowledge]:
-            options.setdefault("reward", "validation_loss")
-        if "features" in options:
-            options["features"] = as_names(options["features"])
-        chosen = {name: options.pop(name) for name in own if name in options}
-        return Config(capability, chosen, **options)
-
     def __post_init__(self) -> None:
         for name, choices in CHOICES.items():
             check_choice(name, getattr(self, name), choices)
-        for name in self.features or ():
-            check_choice("feature group", name, FEATURES)
         for name, limit in (("horizon", MAX_HORIZON), ("batch_size", 4096)):
             if getattr(self, name) is not None:
                 check_count(name, getattr(self, name), 1, limit)
@@ -102,6 +73,10 @@ class Config:
             raise TeachingError("teacher_features needs knowledge='hidden_student'.")
         if self.device is not None:
             _check_device(self.device)
+
+
+OPTIONS = tuple(item.name for item in fields(Config))[2:]
+"""The options that every environment takes, besides `task`."""
 
 
 def _check_device(device: str) -> None:

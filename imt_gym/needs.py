@@ -22,13 +22,15 @@ NEEDS = {
     "least_squares": "a least-squares student",
     "mlp": "the built-in two-layer student: student='mlp'",
     "plain": "a student that takes a plain SGD step on each example: no momentum, Adam or batches",
-    "one_task": "a single task, not a bank of them",
+    "one_task": "a single task, not a list of them",
     "real_answers": "real-valued answers to its queries: answers='real'",
     "same_features": "the teacher to see the student's own features: teacher_features='same'",
     "discrete": "discrete actions",
     "continuous": "continuous actions: a synthesis environment, or the option continuous=True",
     "bounded": "bounded actions: any constraint but 'none', which is for scripted and unrolled "
     "teachers",
+    "dial": "a capability whose action is one number λ",
+    "selection": "a capability that picks real examples",
     "whole_pool": "Select over the whole pool: candidates='all'",
     "numpy": "the NumPy core: leave `device` unset",
 }

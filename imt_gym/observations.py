@@ -1,15 +1,15 @@
 """Observations: named groups of features, each a function of the moment."""
 
 from collections.abc import Callable
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
+from gymnasium import spaces
 
-from imt_gym.arrays import Array, namespace, norm
-from imt_gym.classroom import Moment
-
-if TYPE_CHECKING:
-    from imt_gym.lesson import Lesson
+from imt_gym.arrays import Array, namespace, norm, tensor
+from imt_gym.classroom import Lesson, Moment, scoring
+from imt_gym.classroom.draw import Draw
+from imt_gym.classroom.scoring import greedy_goal, inner_products
 
 LIMIT = float(np.finfo(np.float32).max)
 """The bound of every column: the thesis's features are unscaled, so no tighter one would hold."""
@@ -19,7 +19,7 @@ class Feature(NamedTuple):
     compute: Callable[[Moment], Array]
     """Returns (columns, N)."""
     width: str
-    """What it has one column for: a key of `Lesson.widths`."""
+    """What it has one column for: see `width`."""
     needs: tuple[str, ...] = ()
 
 
@@ -27,12 +27,8 @@ def displacement(moment: Moment) -> Array:
     return moment.displacement
 
 
-def inner_products(moment: Moment) -> Array:
-    return moment.usefulness(moment.options)
-
-
 def scaled_displacement(moment: Moment) -> Array:
-    return moment.displacement / moment.lesson.weight_scale
+    return moment.displacement / moment.data.weight_scale
 
 
 def unit_weights(moment: Moment) -> Array:
@@ -46,28 +42,30 @@ def unit_displacement(moment: Moment) -> Array:
 
 def distance(moment: Moment) -> Array:
     lesson = moment.lesson
-    return moment.distance[None] / (lesson.weight_scale * lesson.student.size**0.5)
+    return moment.distance[None] / (lesson.data.weight_scale * lesson.student.size**0.5)
 
 
 def usefulness(moment: Moment) -> Array:
     """The inner products per unit of distance: how fast each action moves the student to w*."""
-    return inner_products(moment) * (4 / moment.lesson.input_scale / (moment.distance + 1e-12))
+    return inner_products(moment) * (4 / moment.data.input_scale / (moment.distance + 1e-12))
 
 
 def difficulty(moment: Moment) -> Array:
-    return moment.difficulty(moment.options) / moment.lesson.gradient_scale**2
+    return scoring.sq_gradient(moment, moment.options) / moment.data.gradient_scale**2
 
 
 def alignment(moment: Moment) -> Array:
     """Like `usefulness`, with the validation loss's gradient in the place of δ."""
     slope = moment.validation_gradient
-    return moment.project(moment.options, slope) * (4 / moment.lesson.input_scale / norm(slope))
+    return scoring.project(moment, moment.options, slope) * (
+        4 / moment.data.input_scale / norm(slope)
+    )
 
 
 def example(moment: Moment) -> Array:
-    seen = moment.lesson.as_teacher_sees
-    x = moment.x if seen is moment.lesson else seen.inputs(moment.rows, moment.state.task)
-    return _columns(x) / seen.input_scale
+    seen = moment.lesson.through_lens
+    draw = moment if seen is None else Draw(seen.data, moment.task, moment.rows)
+    return _columns(draw.x) / draw.data.input_scale
 
 
 def label(moment: Moment) -> Array:
@@ -96,14 +94,14 @@ def budget(moment: Moment) -> Array:
 
 def momentum(moment: Moment) -> Array:
     """How far the student will still move whatever it is taught, in units of ten steps."""
-    aim = moment.aim
-    return (aim.displacement - moment.displacement) / (10 * moment.lesson.lr)
+    goal = greedy_goal(moment)
+    return (goal.displacement - moment.displacement) / (10 * moment.lesson.rule.lr)
 
 
 def scores(moment: Moment) -> Array:
     """Each action's G, which allows for the optimiser, scaled like `usefulness`."""
-    values = moment.scores(moment.options, moment.aim)
-    unit = moment.aim.rate * moment.lesson.input_scale * (moment.distance + 1e-12)
+    values = scoring.scores(moment.options, goal := greedy_goal(moment))
+    unit = goal.rate * moment.data.input_scale * (moment.distance + 1e-12)
     return (values.mean(0) - values) * (2 / unit)
 
 
@@ -130,18 +128,18 @@ FEATURES = {
 }
 
 
-def default_features(lesson: "Lesson") -> tuple[str, ...]:
+def default_features(lesson: Lesson) -> tuple[str, ...]:
     """The scaled groups that suit this lesson and that its `knowledge` allows."""
     has = lesson.provides
     names = ["scaled_displacement"] if "linear" in has else []  # a network's would be too wide
     names += ["distance", "usefulness", "difficulty"]
-    if lesson.optimizer.slots:
+    if lesson.rule.optimizer.slots:
         names += ["scores", "momentum"] if "linear" in has else ["scores"]
-    if lesson.config.capability != "Select":  # there, the columns above describe each candidate
+    if "selection" not in has:  # there, the columns above describe each candidate
         names += ["example", "label", "prediction"]
     elif "weights" not in has:
         names += ["example", "label"]
-    if "validation" in has or lesson.strategies:
+    if "validation" in has or lesson.rule.strategies:
         names += ["alignment", "loss", "margin", "validation_loss"]
     return tuple(name for name in [*names, "budget"] if has.issuperset(FEATURES[name].needs))
 
@@ -149,12 +147,37 @@ def default_features(lesson: "Lesson") -> tuple[str, ...]:
 def observe(moment: Moment) -> Array:
     """The observations, (N, columns), in float32."""
     lesson, weights = moment.lesson, moment.state.weights
-    columns = [compute(moment) for compute in lesson.observers] or [weights[:0]]
-    if lesson.may_diverge:
+    columns = [FEATURES[name].compute(moment) for name in lesson.features] or [weights[:0]]
+    if lesson.rule.weight_limit:
         columns = [namespace(weights).concatenate(columns).clip(-LIMIT, LIMIT)]
-    if lesson.device is None:
+    if isinstance(weights, np.ndarray):
         return np.concatenate(columns, dtype=np.float32).T
-    return namespace(weights).concatenate(columns).float().T
+    return tensor(namespace(weights).concatenate(columns)).float().T
+
+
+def width(lesson: Lesson, feature: str) -> int:
+    """How many columns a group has."""
+    draws = lesson.capability.draws
+    return {
+        "one": 1,
+        "weights": lesson.student.size,
+        "options": lesson.capability.option_count,
+        "draws": draws,
+        "inputs": draws * lesson.as_teacher_sees.data.input_size,
+        "labels": draws * lesson.loss.outputs,
+    }[FEATURES[feature].width]
+
+
+def feature_names(lesson: Lesson) -> tuple[str, ...]:
+    return tuple(
+        name if FEATURES[name].width == "one" else f"{name}[{column}]"
+        for name in lesson.features
+        for column in range(width(lesson, name))
+    )
+
+
+def observation_space(lesson: Lesson) -> spaces.Box:
+    return spaces.Box(-LIMIT, LIMIT, (lesson.columns,), np.float32)
 
 
 def _columns(examples: Array) -> Array:
@@ -164,4 +187,4 @@ def _columns(examples: Array) -> Array:
 
 def _centred(moment: Moment, labels: Array) -> Array:
     lesson = moment.lesson
-    return (_columns(labels) - lesson.neutral_label) / lesson.label_scale
+    return (_columns(labels) - lesson.data.neutral_label) / lesson.data.label_scale

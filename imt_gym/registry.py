@@ -9,7 +9,7 @@ from imt_gym.capabilities import CAPABILITIES
 from imt_gym.errors import TeachingError, suggestion
 
 if TYPE_CHECKING:
-    from imt_gym.sb3_env import TeachingVecEnv
+    from imt_gym.env.sb3 import TeachingVecEnv
 
 GENERAL = tuple(name for name in CAPABILITIES if name != "Perturb")
 
@@ -45,7 +45,7 @@ def register() -> None:
         gym.register(
             env_id,
             entry_point="imt_gym.env:TeachingEnv",
-            vector_entry_point="imt_gym.vector_env:TeachingVectorEnv",
+            vector_entry_point="imt_gym.env.vector:TeachingVectorEnv",
             kwargs=dict(options),
             # The environment checks all this itself. A wrapper would silently take `env.lr = 1`.
             order_enforce=False,
@@ -76,9 +76,18 @@ def make_sb3_env(
     render_mode: str | None = None,
     **options: Any,
 ) -> "TeachingVecEnv":
-    """The environment as a Stable-Baselines3 `VecEnv`."""
-    from imt_gym.episodes import Episodes
-    from imt_gym.sb3_env import TeachingVecEnv
+    """The environment as a Stable-Baselines3 `VecEnv`.
+
+    Args:
+        env_id: An id from `imt-gym list`, or one that you registered.
+        num_envs: How many students.
+        stagger: Cut each first episode short, so that a rollout holds students of every age.
+        max_episode_steps: A cap on episodes, besides the horizon. By default the id's own.
+        render_mode: None or "rgb_array".
+        options: As for `gym.make`.
+    """
+    from imt_gym.env.episodes import Episodes
+    from imt_gym.env.sb3 import TeachingVecEnv
 
     if max_episode_steps is None:
         max_episode_steps = _spec_of(env_id).max_episode_steps

@@ -46,8 +46,8 @@ def validation_progress(before: Moment, after: Moment) -> Array:
 
 
 def validation_accuracy(before: Moment, after: Moment) -> Array:
-    trial = after.validation
-    return cast(correct(trial.forward.outputs, trial.batch.y), trial.residual.dtype).mean(0)
+    probe = after.validation
+    return cast(correct(probe.forward.outputs, probe.batch.y), probe.residual.dtype).mean(0)
 
 
 REWARDS = {

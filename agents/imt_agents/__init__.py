@@ -4,24 +4,24 @@ import importlib
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from imt_agents.animation import animate
-    from imt_agents.comparison import compare
-    from imt_agents.distillation import distil
-    from imt_agents.entrants import load
-    from imt_agents.evaluation import evaluate
-    from imt_agents.result import Result
-    from imt_agents.training import train
+    from imt_agents.evaluation.animation import animate
+    from imt_agents.evaluation.comparison import compare
+    from imt_agents.evaluation.resolving import load
+    from imt_agents.evaluation.result import Result
+    from imt_agents.evaluation.scoring import evaluate
+    from imt_agents.training.distillation import distil
+    from imt_agents.training.training import train
 
 __all__ = ["Result", "animate", "compare", "distil", "evaluate", "load", "train"]
 
 _HOMES = {
-    "Result": "result",
-    "animate": "animation",
-    "compare": "comparison",
-    "distil": "distillation",
-    "evaluate": "evaluation",
-    "load": "entrants",
-    "train": "training",
+    "Result": "evaluation.result",
+    "animate": "evaluation.animation",
+    "compare": "evaluation.comparison",
+    "distil": "training.distillation",
+    "evaluate": "evaluation.scoring",
+    "load": "evaluation.resolving",
+    "train": "training.training",
 }
 
 

@@ -4,14 +4,14 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from imt_agents.course import Course
+from imt_agents.env_setup import EnvSetup
 from imt_agents.seeds import Purpose, first_seed
 from imt_gym import TeachingError, make_sb3_env
-from imt_gym.episodes import Episodes
-from imt_gym.vector_env import TeachingVectorEnv
+from imt_gym.env.episodes import Episodes
+from imt_gym.env.vector import TeachingVectorEnv
 
 if TYPE_CHECKING:
-    from imt_gym.sb3_env import TeachingVecEnv
+    from imt_gym.env.sb3 import TeachingVecEnv
 
 
 class MakeEnv:
@@ -20,10 +20,10 @@ class MakeEnv:
     Unless `reset` is given a seed, they draw training episodes that this run has not yet seen.
     """
 
-    def __init__(self, course: Course, steps_done: int = 0) -> None:
-        self.first_training_seed = first_seed(Purpose.TRAINING, course.seed)
-        self._env_id, self._steps_done = course.env_id, steps_done
-        self._options = course.options | {"task": course.lesson.tasks}
+    def __init__(self, setup: EnvSetup, steps_done: int = 0) -> None:
+        self.first_training_seed = first_seed(Purpose.TRAINING, setup.seed)
+        self._env_id, self._steps_done = setup.env_id, steps_done
+        self._options = setup.options | {"task": setup.lesson.data.tasks}
 
     def __call__(self, num_envs: int, **options: Any) -> TeachingVectorEnv:
         envs = TeachingVectorEnv(num_envs, **self._with(options))

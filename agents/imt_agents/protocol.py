@@ -1,13 +1,14 @@
 """What a teacher is. It needs no base class: any object with these methods will do."""
 
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Protocol, runtime_checkable
+from typing import Any, Protocol, runtime_checkable
 
+import numpy as np
+
+from imt_agents.make_env import MakeEnv
 from imt_gym import View
 from imt_gym.arrays import Array
-
-if TYPE_CHECKING:
-    from imt_agents.make_env import MakeEnv
+from imt_gym.env.episodes import Episodes
 
 
 @runtime_checkable
@@ -41,7 +42,7 @@ class Learner(Teacher, Protocol):
     - `pictures()`: a dict of RGB arrays to show in TensorBoard.
     """
 
-    def learn(self, make_env: "MakeEnv", steps: int, report: Report) -> None: ...
+    def learn(self, make_env: MakeEnv, steps: int, report: Report) -> None: ...
 
 
 @runtime_checkable
@@ -49,3 +50,11 @@ class Saveable(Protocol):
     def save(self, folder: Path) -> None: ...
 
     def load(self, folder: Path) -> None: ...
+
+
+def act_and_step(teacher: Teacher, episodes: Episodes) -> tuple[Any, Array]:
+    """Let `teacher` teach one step. Returns its actions and the rewards."""
+    if episodes.clock == 0 and hasattr(teacher, "reset"):
+        teacher.reset(np.ones(episodes.students, bool))
+    actions = teacher.act(episodes.observe(), episodes.view())
+    return actions, episodes.step(actions)

@@ -1,12 +1,13 @@
 """Capabilities: what the teacher may change (thesis §2.3). Each is one action space."""
 
-from imt_gym.capabilities.base import Capability, Dial
 from imt_gym.capabilities.blends import Distill, Mixup, Smoothing
+from imt_gym.capabilities.dial import Dial
 from imt_gym.capabilities.label import Label
 from imt_gym.capabilities.perturb import Perturb
 from imt_gym.capabilities.select import Select
 from imt_gym.capabilities.synthesis import InputSynthesis, JointSynthesis, LabelSynthesis, Synthesis
 from imt_gym.capabilities.weighting import Filter, Reweight
+from imt_gym.classroom.capability import Capability
 
 __all__ = ["CAPABILITIES", "Capability", "Dial", "Synthesis"]
 

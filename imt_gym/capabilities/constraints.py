@@ -1,21 +1,8 @@
-"""The sets in which a synthesised input or label must lie (thesis §2.2.2, §2.2.3).
-
-Values are (size, C, N). `decode` maps any action in [−1, 1] into the set, `encode` undoes it for
-a point of the set, and `project` finds the set's nearest point.
-"""
+"""The sets in which a synthesised input or label must lie (thesis §2.2.2, §2.2.3)."""
 
 from dataclasses import dataclass
-from typing import Protocol
 
-from imt_gym.arrays import Array, cast, namespace, norm
-
-
-class Constraint(Protocol):
-    def project(self, values: Array) -> Array: ...
-
-    def decode(self, actions: Array) -> Array: ...
-
-    def encode(self, values: Array) -> Array: ...
+from imt_gym.arrays import Array, Scalars, cast, namespace, norm
 
 
 @dataclass(frozen=True)
@@ -36,7 +23,7 @@ class Box:
 @dataclass(frozen=True)
 class Ball:
     radius: float
-    centre: Array = 0.0
+    centre: Scalars = 0.0
 
     def project(self, values: Array) -> Array:
         return self.decode((values - self.centre) / self.radius)

@@ -5,24 +5,24 @@ from pathlib import Path
 from typing import Any
 
 from imt_gym.datasets.builtin import TASKS
+from imt_gym.datasets.task import Task
 from imt_gym.errors import TeachingError, check_choice
-from imt_gym.task import Task
 
 TABLE_OPTIONS = ("target", "student", "labels", "drop", "keep", "categorical", "header", "decimal")
 """The keywords of `Task.from_table` that the command line and sweep files take."""
 
 
 def load_tasks(task: Any) -> tuple[Task, ...]:
-    """The bank of tasks that an environment's `task` option names."""
+    """The tasks that an environment's `task` option names."""
     if isinstance(task, Task):
         return (task,)
     if isinstance(task, list | tuple) and task:
-        bank = tuple(member for item in task for member in load_tasks(item))
-        if len({_shape(member) for member in bank}) > 1:
+        tasks = tuple(member for item in task for member in load_tasks(item))
+        if len({_shape(member) for member in tasks}) > 1:
             raise TeachingError(
-                "Tasks in one bank must share the student, split sizes, horizon, batch_size and l2."
+                "Tasks in one list must share the student, split sizes, horizon, batch_size and l2."
             )
-        return bank
+        return tasks
     if isinstance(task, str) and task in TASKS:
         return load_tasks(TASKS[task]())
     if isinstance(task, str | PathLike):

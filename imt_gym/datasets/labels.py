@@ -4,16 +4,15 @@ from typing import Any
 
 import numpy as np
 
-from imt_gym.arrays import Array, to_numpy
-from imt_gym.datasets.limits import MAX_CLASSES
+from imt_gym.arrays import to_numpy
+from imt_gym.datasets.checks import MAX_CLASSES, as_finite
 from imt_gym.errors import TeachingError, check_choice
 from imt_gym.students import Student
-from imt_gym.task import as_finite
 
 MAX_GUESSED_CLASSES = 20
 
 
-def as_column(name: str, values: Any) -> Array:
+def as_column(name: str, values: Any) -> np.ndarray:
     """Labels as one flat array of numbers or of strings, with none missing."""
     y = np.array(values, object) if isinstance(values, list | tuple) else to_numpy(values)
     if y.ndim == 2 and y.shape[1] == 1:
@@ -33,7 +32,7 @@ def as_column(name: str, values: Any) -> Array:
 
 
 def find_classes(
-    y: Array, labels: str | None, student: Any, outputs: int | None
+    y: np.ndarray, labels: str | None, student: Any, outputs: int | None
 ) -> tuple[Any, ...]:
     """The sorted classes of `y`, or () for regression. docs/tasks.md gives the rules.
 
@@ -70,7 +69,7 @@ def find_classes(
     return tuple(sorted(values.tolist(), key=str.casefold) if is_text else values.tolist())
 
 
-def encode_labels(name: str, y: Array, classes: tuple[Any, ...]) -> Array:
+def encode_labels(name: str, y: np.ndarray, classes: tuple[Any, ...]) -> np.ndarray:
     if not classes:
         return as_finite(name, y, np.finfo(float).max).astype(np.float64)
     values, inverse = np.unique(y, return_inverse=True)

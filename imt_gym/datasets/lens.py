@@ -4,18 +4,18 @@ import dataclasses
 
 import numpy as np
 
-from imt_gym.arrays import Array
+from imt_gym.datasets.prepare import Scaler
+from imt_gym.datasets.task import Task
 from imt_gym.students import Linear
-from imt_gym.task import Scaler, Task
 
 
-def make_lens(kind: str, features: int) -> Array:
+def make_lens(kind: str, features: int) -> np.ndarray:
     """A fixed random rotation or, if `kind` is "projected", three quarters of its rows."""
     rotation = np.linalg.qr(np.random.default_rng(0).standard_normal((features, features)))[0]
     return rotation if kind == "rotated" else rotation[: max(features * 3 // 4, 1)]
 
 
-def seen_through(task: Task, lens: Array) -> Task:
+def seen_through(task: Task, lens: np.ndarray) -> Task:
     """`task` in the teacher's features. Its optimum v* best reproduces the outputs of w*."""
     assert isinstance(task.student, Linear)
     features, bias = len(lens), task.student.bias

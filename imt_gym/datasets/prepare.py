@@ -1,54 +1,89 @@
 """From raw arrays to a sound task: scaling, the default settings, and w*."""
 
-import dataclasses
 from collections.abc import Sequence
-from typing import Any
+from typing import TYPE_CHECKING, Any, Literal, NamedTuple, TypedDict
 
 import numpy as np
+from numpy.typing import ArrayLike
 
-from imt_gym.arrays import Array
+from imt_gym.datasets.checks import MAX_HORIZON, as_finite, as_labels, as_weights, check_size
 from imt_gym.datasets.labels import as_column, encode_labels, find_classes
-from imt_gym.datasets.limits import check_size
 from imt_gym.datasets.rates import default_lr, mean_sq_norm, one_digit, regression_lr
 from imt_gym.errors import TeachingError, as_names, check_choice, check_count, check_number
 from imt_gym.students import STUDENTS, Linear, Student, make_student, module_outputs
 from imt_gym.students.fit import fit_target
-from imt_gym.task import MAX_HORIZON, Scaler, Task, as_finite, as_labels, as_weights
+
+if TYPE_CHECKING:
+    from torch.nn import Module
 
 DEFAULT_L2 = 0.01
 MAX_VALIDATION_ROWS = 1000
 
 
-def prepare_task(
-    x_train: Any,
-    y_train: Any,
-    x_test: Any = None,
-    y_test: Any = None,
-    *,
-    x_val: Any = None,
-    y_val: Any = None,
-    student: Any = None,
-    labels: str | None = None,
-    keep: str | Sequence[str] = (),
-    bias: bool = True,
-    lr: float | None = None,
-    horizon: int = 1000,
-    batch_size: int = 1,
-    l2: float | None = None,
-    w0: Any = None,
-    w_star: Any = None,
-    init_std: float | None = None,
-    standardize: bool | None = None,
-) -> Task:
-    """Every choice left as None follows a rule in docs/tasks.md, and is named in `Task.notes`."""
+class Scaler(NamedTuple):
+    """What was subtracted from, and then divided into, the features and the regression target."""
+
+    x_mean: np.ndarray
+    x_scale: np.ndarray
+    y_mean: float
+    y_scale: float
+
+
+class Choices(TypedDict, total=False):
+    """What may be chosen for a new task. docs/tasks.md gives the rule for each default."""
+
+    x_val: ArrayLike | None
+    """Validation inputs, in place of a fifth of the training rows."""
+    y_val: ArrayLike | None
+    student: "str | Student | Module | None"
+    """A name such as "mlp", a `torch.nn.Module` or a `Student`."""
+    labels: Literal["classes", "numbers"] | None
+    keep: str | Sequence[str]
+    """Columns of a DataFrame that must not be dropped."""
+    bias: bool
+    """False leaves a linear student without one."""
+    lr: float | None
+    horizon: int
+    """The number of updates in an episode."""
+    batch_size: int
+    l2: float | None
+    """torch's `weight_decay`."""
+    w0: ArrayLike | None
+    """The student's start, flat."""
+    w_star: ArrayLike | None
+    """The target, flat."""
+    init_std: float | None
+    """The standard deviation of a random start."""
+    standardize: bool | None
+
+
+def task_fields(
+    x_train: Any, y_train: Any, x_test: Any, y_test: Any, choices: Choices
+) -> dict[str, Any]:
+    """The fields of a `Task`, with every default filled in."""
+    for name in choices:
+        check_choice("keyword", name, Choices.__annotations__)
+    student, labels, horizon = (
+        choices.get("student"),
+        choices.get("labels"),
+        choices.get("horizon", 1000),
+    )
+    lr, l2, init_std = choices.get("lr"), choices.get("l2"), choices.get("init_std")
+    w0, w_star, standardize = choices.get("w0"), choices.get("w_star"), choices.get("standardize")
     check_count("horizon", horizon, 1, MAX_HORIZON)
-    splits = {"train": (x_train, y_train), "test": (x_test, y_test), "val": (x_val, y_val)}
+    splits = {
+        "train": (x_train, y_train),
+        "test": (x_test, y_test),
+        "val": (choices.get("x_val"), choices.get("y_val")),
+    }
     notes: list[str] = []
     as_is = w0 is not None or w_star is not None
     if hasattr(x_train, "columns"):
         from imt_gym.datasets.tables.features import encode_frames
 
-        encoded = encode_frames([x for x, _ in splits.values()], as_names(keep), as_is, notes)
+        encoded = encode_frames(
+            [x for x, _ in splits.values()], as_names(choices.get("keep", ())), as_is, notes
+        )
         splits = {name: (x, splits[name][1]) for name, x in zip(splits, encoded, strict=True)}
     xs, raw_ys = _read_splits(splits)
     rows, features = xs["train"].shape
@@ -56,7 +91,7 @@ def prepare_task(
     classes = find_classes(raw_ys["train"], labels, student, module_outputs(student, features))
     ys = {split: encode_labels(f"y_{split}", y, classes) for split, y in raw_ys.items()}
     check_size(rows, features, "x_train", len(classes))
-    model = make_student(student, features, len(classes), bias)
+    model = make_student(student, features, len(classes), choices.get("bias", True))
     notes.append(f"student: {model.kind}" + (f", {len(classes)} classes" if classes else ""))
     if not (classes or labels or (raw_ys["train"] % 1).any()):
         notes.append("the labels are whole numbers; if they are classes, pass labels='classes'")
@@ -92,7 +127,7 @@ def prepare_task(
         count = min(max(rows // 5, 1), MAX_VALIDATION_ROWS)
         held_out = np.sort(np.random.default_rng(0).permutation(rows)[:count])
         xs["val"], ys["val"] = x[held_out], y[held_out]
-    return Task(
+    return dict(  # noqa: C408
         x_train=x,
         y_train=y,
         x_test=xs["test"],
@@ -105,7 +140,7 @@ def prepare_task(
         w_star=w_star,
         lr=lr,
         horizon=horizon,
-        batch_size=batch_size,
+        batch_size=choices.get("batch_size", 1),
         l2=l2,
         init_std=default_init_std(model, x, start) if init_std is None else init_std,
         scaler=scaler,
@@ -114,24 +149,22 @@ def prepare_task(
     )
 
 
-def prepare_table(
+def table_fields(
     table: Any,
     target: str,
-    drop: str | Sequence[str] = (),
-    categorical: str | Sequence[str] = (),
-    *,
-    keep: str | Sequence[str] = (),
-    header: bool | None = None,
-    decimal: str | None = None,
-    **choices: Any,
-) -> Task:
+    drop: str | Sequence[str],
+    categorical: str | Sequence[str],
+    header: bool | None,
+    decimal: str | None,
+    choices: Choices,
+) -> dict[str, Any]:
     from imt_gym.datasets.tables.cells import fold
     from imt_gym.datasets.tables.splitting import examples, test_rows
 
     if decimal is not None:
         check_choice("decimal mark", decimal, (".", ","))
     notes: list[str] = []
-    keep, categorical = as_names(keep), as_names(categorical)
+    keep, categorical = as_names(choices.get("keep", ())), as_names(categorical)
     drop = [name for name in as_names(drop) if fold(name) not in map(fold, keep)]
     x, y = examples(table, str(target), drop, categorical, header, decimal, notes)
     keep += tuple(name for name in categorical if fold(name) in map(fold, x.columns))
@@ -145,11 +178,11 @@ def prepare_table(
     notes.append(f"{(~tested).sum():,} rows for training, {tested.sum():,} for testing")
     splits = x[~tested], y[~tested], x[tested], y[tested]
     del x
-    task = Task.from_arrays(*splits, keep=keep, **choices)
-    return dataclasses.replace(task, notes=(*notes, *task.notes))
+    fields = task_fields(*splits, choices | {"keep": keep})
+    return fields | {"notes": (*notes, *fields["notes"])}
 
 
-def default_init_std(student: Student, x: Array, w0: Array) -> float:
+def default_init_std(student: Student, x: np.ndarray, w0: np.ndarray) -> float:
     """The size of w0's entries or, if it is zero, the size that gives outputs of about ±2."""
     size = float(np.sqrt(np.mean(w0**2)))
     if not isinstance(student, Linear):
@@ -157,10 +190,12 @@ def default_init_std(student: Student, x: Array, w0: Array) -> float:
     return one_digit(size or 2 / np.sqrt(mean_sq_norm(x) + 1))
 
 
-def _read_splits(splits: dict[str, tuple[Any, Any]]) -> tuple[dict[str, Array], dict[str, Array]]:
+def _read_splits(
+    splits: dict[str, tuple[Any, Any]],
+) -> tuple[dict[str, np.ndarray], dict[str, np.ndarray]]:
     """Checked copies of each split's inputs and labels. An absent split is empty."""
-    xs: dict[str, Array] = {}
-    ys: dict[str, Array] = {}
+    xs: dict[str, np.ndarray] = {}
+    ys: dict[str, np.ndarray] = {}
     for split, (x, y) in splits.items():
         if (x is None) != (y is None) or (x is None and split == "train"):
             raise TeachingError(f"Give both x_{split} and y_{split}.")
@@ -181,7 +216,7 @@ def _read_splits(splits: dict[str, tuple[Any, Any]]) -> tuple[dict[str, Array], 
     return xs, ys
 
 
-def _standardize(xs: dict[str, Array], ys: dict[str, Array], regression: bool) -> Scaler:
+def _standardize(xs: dict[str, np.ndarray], ys: dict[str, np.ndarray], regression: bool) -> Scaler:
     """Scale every split in place, by the training split's statistics."""
     train = xs["train"]
     mean = train.mean(0)
@@ -197,7 +232,9 @@ def _standardize(xs: dict[str, Array], ys: dict[str, Array], regression: bool) -
     return Scaler(mean, scale, float(y_mean), float(y_scale))
 
 
-def _sound_target(student: Student, x: Array, y: Array, w0: Array, l2: float) -> Array:
+def _sound_target(
+    student: Student, x: np.ndarray, y: np.ndarray, w0: np.ndarray, l2: float
+) -> np.ndarray:
     w_star = fit_target(student, x, y, w0, default_lr(student, x, 1000, l2), l2)
     if isinstance(student, Linear) and student.loss.classes and not l2:
         outputs = student.outputs(w_star[:, None], x.T[:, :, None])
@@ -209,7 +246,7 @@ def _sound_target(student: Student, x: Array, y: Array, w0: Array, l2: float) ->
     return w_star
 
 
-def _check_gives_logits(student: Student, x: Array, y: Array) -> None:
+def _check_gives_logits(student: Student, x: np.ndarray, y: np.ndarray) -> None:
     """Refuse a network whose outputs stay within [0, 1] whatever its weights are."""
     if not student.loss.classes and 0 <= y.min() <= y.max() <= 1:
         return

@@ -2,7 +2,6 @@
 
 import numpy as np
 
-from imt_gym.arrays import Array
 from imt_gym.students import Linear, Student
 
 WANTED_SHARE = 0.35
@@ -10,7 +9,7 @@ WANTED_SHARE = 0.35
 TRIAL_STEPS = 1000
 
 
-def default_lr(student: Student, x: Array, horizon: int, l2: float) -> float:
+def default_lr(student: Student, x: np.ndarray, horizon: int, l2: float) -> float:
     """The rate that the inputs' size suggests."""
     if not isinstance(student, Linear):
         return one_digit(0.01 / max(1.0, mean_sq_norm(x) / 100))
@@ -23,7 +22,13 @@ def default_lr(student: Student, x: Array, horizon: int, l2: float) -> float:
 
 
 def regression_lr(
-    student: Student, x: Array, y: Array, w0: Array, optimum: Array, horizon: int, l2: float
+    student: Student,
+    x: np.ndarray,
+    y: np.ndarray,
+    w0: np.ndarray,
+    optimum: np.ndarray,
+    horizon: int,
+    l2: float,
 ) -> tuple[float, float]:
     """The least rate from `default_lr` up at which SGD gets far enough, and how far that is.
 
@@ -61,7 +66,7 @@ def regression_lr(
     return best, shares[best]
 
 
-def mean_sq_norm(x: Array) -> float:
+def mean_sq_norm(x: np.ndarray) -> float:
     return float(np.einsum("md,md->", x, x)) / len(x)
 
 

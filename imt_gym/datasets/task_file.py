@@ -4,60 +4,57 @@ import json
 import math
 import zipfile
 import zlib
+from collections.abc import Callable, Mapping
 from os import PathLike
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 
-from imt_gym.arrays import Array
-from imt_gym.datasets.limits import MAX_VALUES
-from imt_gym.datasets.prepare import prepare_task
+from imt_gym.datasets.checks import MAX_VALUES
+from imt_gym.datasets.prepare import Scaler, task_fields
 from imt_gym.errors import TeachingError, check_choice
-from imt_gym.files import atomic_write
 from imt_gym.students import STUDENTS, Mlp, make_student
-from imt_gym.task import Scaler, Task
 
+T = TypeVar("T")
 FORMAT_VERSION = 1
 DATA = ("x_train", "y_train", "x_test", "y_test", "x_val", "y_val", "w0", "w_star")
 NUMBERS = ("lr", "horizon", "l2", "init_std", "batch_size")
 
 
-def task_arrays(task: Task) -> dict[str, Any]:
-    """Everything that a task file holds."""
+def task_arrays(task: Mapping[str, Any]) -> dict[str, Any]:
+    """Everything that a task file holds, from a task's fields."""
+    student = task["student"]
     about = {
-        "student": task.student.kind,
-        "bias": getattr(task.student, "bias", True),
-        "hidden": getattr(task.student, "hidden", None),
-        "classes": task.classes,
-        "notes": task.notes,
+        "student": student.kind,
+        "bias": getattr(student, "bias", True),
+        "hidden": getattr(student, "hidden", None),
+        "classes": task["classes"],
+        "notes": task["notes"],
     }
-    fields = {name: getattr(task, name) for name in (*DATA, *NUMBERS, "held_out")}
+    fields = {name: task[name] for name in (*DATA, *NUMBERS, "held_out")}
     described = {"format_version": FORMAT_VERSION, "about": json.dumps(about)}
-    return fields | task.scaler._asdict() | described
+    return {**fields, **task["scaler"]._asdict(), **described}
 
 
-def write_task(task: Task, path: str | PathLike[str]) -> None:
-    with atomic_write(path) as file:
-        np.savez(file, **task_arrays(task))
-
-
-def read_task(path: str | PathLike[str], student: Any = None) -> Task:
-    arrays = _read_arrays(path)
+def read_task(path: str | PathLike[str], student: Any, build: Callable[..., T]) -> T:
+    """`build`, called with the fields of the file's task."""
+    arrays: Any = _read_arrays(path)
     try:
         numbers = {name: _number(name, arrays.pop(name)) for name in NUMBERS if name in arrays}
         if "format_version" in arrays:
-            return _saved_task(arrays, numbers, student)
+            return build(**_saved_task(arrays, student), **numbers)
         for name in arrays:  # a misspelt w_star must not be quietly refitted
             check_choice("array", name, DATA + NUMBERS)
         x, y = arrays.pop("x_train"), arrays.pop("y_train")
-        return prepare_task(x, y, student=student, **arrays, **numbers)
+        tests = arrays.pop("x_test", None), arrays.pop("y_test", None)
+        return build(**task_fields(x, y, *tests, arrays | numbers | {"student": student}))
     except KeyError as error:
         raise TeachingError(f"{path} is not a task file: it lacks {error}.") from error
     except (TypeError, ValueError) as error:
         raise TeachingError(f"{path}: {error}") from error
 
 
-def _saved_task(arrays: dict[str, Array], numbers: dict[str, Any], student: Any) -> Task:
+def _saved_task(arrays: dict[str, np.ndarray], student: Any) -> dict[str, Any]:
     version = _number("format_version", arrays["format_version"])
     if version > FORMAT_VERSION:
         raise TeachingError(
@@ -75,17 +72,12 @@ def _saved_task(arrays: dict[str, Array], numbers: dict[str, Any], student: Any)
     if isinstance(model, Mlp) and student is None:
         model = Mlp(features, model.loss, about["hidden"])
     y_mean, y_scale = float(arrays["y_mean"]), float(arrays["y_scale"])
-    return Task(
-        **{name: arrays[name] for name in (*DATA, "held_out")},
-        **numbers,
-        student=model,
-        scaler=Scaler(arrays["x_mean"], arrays["x_scale"], y_mean, y_scale),
-        classes=classes,
-        notes=tuple(about["notes"]),
-    )
+    scaler = Scaler(arrays["x_mean"], arrays["x_scale"], y_mean, y_scale)
+    made = {"student": model, "scaler": scaler, "classes": classes, "notes": tuple(about["notes"])}
+    return {name: arrays[name] for name in (*DATA, "held_out")} | made
 
 
-def _read_arrays(path: str | PathLike[str]) -> dict[str, Array]:
+def _read_arrays(path: str | PathLike[str]) -> dict[str, np.ndarray]:
     try:
         with zipfile.ZipFile(path) as archive:
             _check_declared_size(archive)
@@ -115,7 +107,7 @@ def _check_declared_size(archive: zipfile.ZipFile) -> None:
         raise ValueError(f"it declares {total:,} values, and the limit is {2 * MAX_VALUES:,}")
 
 
-def _number(name: str, array: Array) -> Any:
+def _number(name: str, array: np.ndarray) -> Any:
     if array.size != 1 or array.dtype.kind not in "iuf":
         raise TeachingError(f"{name} must be a single number.")
     value = array.item()

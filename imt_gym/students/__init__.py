@@ -5,12 +5,23 @@ from collections.abc import Callable
 from typing import Any
 
 from imt_gym.errors import TeachingError, check_choice
-from imt_gym.students.base import Forward, Student
+from imt_gym.students.base import Forward, Properties, Student, properties
 from imt_gym.students.linear import Linear
 from imt_gym.students.losses import Logistic, Loss, Softmax, Squared, loss_for
 from imt_gym.students.mlp import Mlp
 
-__all__ = ["Forward", "Linear", "Logistic", "Loss", "Mlp", "Softmax", "Squared", "Student"]
+__all__ = [
+    "Forward",
+    "Linear",
+    "Logistic",
+    "Loss",
+    "Mlp",
+    "Properties",
+    "Softmax",
+    "Squared",
+    "Student",
+    "properties",
+]
 
 STUDENTS: dict[str, Callable[[int, int, bool], Student]] = {
     "logistic": lambda features, classes, bias: Linear(features, Logistic(), bias),
@@ -24,7 +35,7 @@ def module_outputs(student: Any, features: int) -> int | None:
     """How many outputs `student` has, if it is a `torch.nn.Module`."""
     if not _is_module(student):
         return None
-    from imt_gym.students.network import count_outputs
+    from imt_gym.students.module import count_outputs
 
     return count_outputs(student, features)
 
@@ -38,9 +49,9 @@ def make_student(student: Any, features: int, classes: int, bias: bool = True) -
     if student is None:
         student = loss_for(classes, 1).name
     if _is_module(student):
-        from imt_gym.students.network import Network
+        from imt_gym.students.module import ModuleStudent
 
-        made: Student = Network(student, features, classes)
+        made: Student = ModuleStudent(student, features, classes)
     elif isinstance(student, Student):
         made = student
     else:

@@ -1,6 +1,9 @@
 """What the core asks of a student. Supply these two protocols to teach a model of your own."""
 
-from typing import Protocol, runtime_checkable
+from collections.abc import Callable
+from typing import Literal, NamedTuple, Protocol, runtime_checkable
+
+import numpy as np
 
 from imt_gym.arrays import Array
 from imt_gym.students.losses import Loss
@@ -27,6 +30,8 @@ class Forward(Protocol):
 
 @runtime_checkable
 class Student(Protocol):
+    """It may also have `properties`."""
+
     @property
     def kind(self) -> str:
         """The name under which a task file stores this student."""
@@ -41,7 +46,24 @@ class Student(Protocol):
     @property
     def dtype(self) -> str: ...
 
-    def start(self) -> Array:
+    def start(self) -> np.ndarray:
         """The default w0, flat."""
 
     def forward(self, weights: Array, x: Array) -> Forward: ...
+
+
+class Properties(NamedTuple):
+    """What a student may declare. The defaults suit any network."""
+
+    provides: frozenset[str] = frozenset()
+    """Keys of `imt_gym.needs.NEEDS`."""
+    hidden: int = 0
+    """How many extra entries of an input it adds to its last hidden layer."""
+    order: Literal["C", "F"] = "F"
+    """The layout of weights (P, N) that suits it. Matrix products want each student's together."""
+    random_start: Callable[[np.ndarray, np.ndarray], np.ndarray] = np.add
+    """From w0 and noise, (P, N) each. Far from its own w0, a network's w* means nothing."""
+
+
+def properties(student: Student) -> Properties:
+    return getattr(student, "properties", Properties())

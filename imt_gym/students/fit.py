@@ -2,14 +2,15 @@
 
 import numpy as np
 
-from imt_gym.arrays import Array
 from imt_gym.students.base import Student
-from imt_gym.students.linear import Linear
+from imt_gym.students.linear import Linear, by_output
 
 NETWORK_UPDATES, NETWORK_BATCH = 2000, 32
 
 
-def fit_target(student: Student, x: Array, y: Array, w0: Array, lr: float, l2: float) -> Array:
+def fit_target(
+    student: Student, x: np.ndarray, y: np.ndarray, w0: np.ndarray, lr: float, l2: float
+) -> np.ndarray:
     """w* for inputs (M, D) and labels (M, K)."""
     if isinstance(student, Linear):
         return _minimise(student, x, y, l2)
@@ -22,7 +23,7 @@ def fit_target(student: Student, x: Array, y: Array, w0: Array, lr: float, l2: f
     return w_star
 
 
-def _minimise(student: Linear, x: Array, y: Array, l2: float) -> Array:
+def _minimise(student: Linear, x: np.ndarray, y: np.ndarray, l2: float) -> np.ndarray:
     """The minimiser of the training loss plus l2/2·‖w‖², by L-BFGS.
 
     The search runs in whitened coordinates, so unscaled or collinear features do not slow it.
@@ -30,24 +31,22 @@ def _minimise(student: Linear, x: Array, y: Array, l2: float) -> Array:
     from scipy.optimize import minimize
 
     whiten = _whitening(x, student.bias, l2)
-    k, d = student.loss.outputs, student.features
-    by_output = np.arange(k * d).reshape(k, d)  # where each output's weights lie in the flat order
-    if student.bias:
-        by_output = np.column_stack([by_output, k * d + np.arange(k)])
+    k = student.loss.outputs
+    places = by_output(k, student.features, student.size)
 
-    def weights(point: Array) -> Array:
+    def weights(point: np.ndarray) -> np.ndarray:
         flat = np.empty((student.size, 1))
-        flat[by_output, 0] = point.reshape(k, -1) @ whiten.T
+        flat[places, 0] = point.reshape(k, -1) @ whiten.T
         return flat
 
     inputs, labels = x.T[:, :, None], y.T[:, :, None]
 
-    def objective(point: Array) -> tuple[float, Array]:
+    def objective(point: np.ndarray) -> tuple[float, np.ndarray]:
         w = weights(point)
         forward = student.forward(w, inputs)
         value = student.loss.value(forward.outputs, labels).mean() + l2 / 2 * (w**2).sum()
         slope = forward.gradient(student.loss.predict(forward.outputs) - labels) / len(x) + l2 * w
-        return value, (slope[by_output, 0] @ whiten).ravel()
+        return value, (slope[places, 0] @ whiten).ravel()
 
     tight = {"gtol": 1e-10, "ftol": 1e-15, "maxiter": 2000}
     start = np.zeros(k * whiten.shape[1])
@@ -55,7 +54,7 @@ def _minimise(student: Linear, x: Array, y: Array, l2: float) -> Array:
     return student.centred(weights(best))[:, 0]
 
 
-def _whitening(x: Array, bias: bool, l2: float) -> Array:
+def _whitening(x: np.ndarray, bias: bool, l2: float) -> np.ndarray:
     """A basis (D + bias, rank) in which the inputs' second moment, plus l2, is the identity."""
     if len(x) <= x.shape[1]:  # w* lies in the span of the rows, which is far smaller
         design = np.column_stack([x, np.ones((len(x), int(bias)))])
@@ -74,8 +73,8 @@ def _whitening(x: Array, bias: bool, l2: float) -> Array:
 
 
 def _train_from_start(
-    student: Student, x: Array, y: Array, w0: Array, lr: float, l2: float
-) -> Array:
+    student: Student, x: np.ndarray, y: np.ndarray, w0: np.ndarray, lr: float, l2: float
+) -> np.ndarray:
     """Mini-batch SGD from the student's own w0: any other optimum may have its units permuted."""
     rng = np.random.default_rng(0)
     w = w0.astype(student.dtype)[:, None]

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from imt_gym.arrays import Array, dot, lazy, namespace
+from imt_gym.students.base import Properties
 from imt_gym.students.losses import Loss
 
 
@@ -25,7 +26,11 @@ class Linear:
     def size(self) -> int:
         return self.loss.outputs * (self.features + self.bias)
 
-    def start(self) -> Array:
+    @property
+    def properties(self) -> Properties:
+        return Properties(frozenset({"linear"}), 0, "C", lambda w0, noise: self.centred(noise))
+
+    def start(self) -> np.ndarray:
         return np.zeros(self.size)
 
     def forward(self, weights: Array, x: Array) -> "LinearForward":
@@ -56,7 +61,7 @@ class Linear:
             product += bias
         return product
 
-    def centred(self, weights: Array) -> Array:
+    def centred(self, weights: np.ndarray) -> np.ndarray:
         """`weights` without the shift shared by all classes, along which a softmax never learns."""
         if self.loss.outputs == 1:
             return weights
@@ -64,15 +69,24 @@ class Linear:
         return np.concatenate([part.reshape(-1, weights.shape[1]) for part in parts])
 
 
+def by_output(outputs: int, features: int, size: int) -> np.ndarray:
+    """Where each output's weights, and then its bias, lie in the flat order: (K, D + bias)."""
+    flat, cut = np.arange(size), outputs * features
+    return np.hstack([flat[:cut].reshape(outputs, features), flat[cut:].reshape(outputs, -1)])
+
+
 class LinearForward:
-    def __init__(self, student: Linear, weights: Array, x: Array) -> None:
-        self.student, self.x = student, x
+    def __init__(
+        self, student: Linear, weights: Array, x: Array, sq_lengths: Array | None = None
+    ) -> None:
+        self.student, self.x, self.sq_lengths = student, x, sq_lengths
         self.outputs = student.outputs(weights, x)
 
     @lazy
     def input_sq_norm(self) -> Array:
         """‖(x, 1)‖², (C, N)."""
-        return dot(self.x, self.x) + float(self.student.bias)
+        lengths = dot(self.x, self.x) if self.sq_lengths is None else self.sq_lengths
+        return lengths + float(self.student.bias)
 
     def tangent(self, direction: Array) -> Array:
         return self.student.outputs(direction, self.x)

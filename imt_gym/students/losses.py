@@ -10,7 +10,8 @@ import numpy as np
 
 from imt_gym.arrays import Array, dot, namespace, softmax
 
-HALF = np.array(0.5, np.float32)  # NumPy takes longer to convert a float than to use it
+SURE, ONE = np.array(80, np.float32), np.array(1, np.float32)
+"""As arrays: NumPy takes longer to convert a float than to use it."""
 
 
 class Loss(Protocol):
@@ -43,10 +44,9 @@ class Logistic:
     def predict(self, outputs: Array) -> Array:
         if not isinstance(outputs, np.ndarray):
             return outputs.sigmoid()
-        chance = np.tanh(outputs * HALF)  # this form of the sigmoid cannot overflow
-        chance *= HALF
-        chance += HALF
-        return chance
+        odds = np.exp(np.minimum(outputs, SURE))  # on many processors, thrice as fast as tanh
+        odds /= odds + ONE
+        return odds
 
     def value(self, outputs: Array, y: Array) -> Array:
         xp, size = namespace(outputs), abs(outputs)

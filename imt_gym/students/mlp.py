@@ -5,6 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from imt_gym.arrays import Array, namespace
+from imt_gym.students.base import Properties
 from imt_gym.students.losses import Loss
 
 
@@ -26,7 +27,11 @@ class Mlp:
     def size(self) -> int:
         return self.hidden * (self.features + 1) + self.loss.outputs * (self.hidden + 1)
 
-    def start(self) -> Array:
+    @property
+    def properties(self) -> Properties:
+        return Properties(frozenset({"mlp"}), self.hidden)
+
+    def start(self) -> np.ndarray:
         """Uniform within ±1/√fan-in, as in PyTorch."""
         first = self.hidden * (self.features + 1)
         fan_in = np.where(np.arange(self.size) < first, self.features, self.hidden)

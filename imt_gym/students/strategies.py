@@ -1,10 +1,11 @@
 """Students who do not simply obey (thesis §7.1). Each says which examples it accepts."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
 
-from imt_gym.arrays import Array, dot, to_device
+from imt_gym.arrays import Array, dot
 
 
 @dataclass(frozen=True)
@@ -25,12 +26,14 @@ class Screening:
     The centre is the least-squares fit of x on y: for hard labels, the class mean.
     """
 
-    def __init__(self, x: Array, y: Array, quantile: float, device: str | None) -> None:
+    def __init__(
+        self, x: np.ndarray, y: np.ndarray, quantile: float, move: Callable[[np.ndarray], Array]
+    ) -> None:
         design = np.column_stack([y, np.ones(len(y), y.dtype)])
         fit = np.linalg.lstsq(design, x)[0]
         self.sq_radius = float(np.quantile(((x - design @ fit) ** 2).sum(1), quantile))
-        self.slopes = to_device(fit[:-1, :, None, None], device)
-        self.intercept = to_device(fit[-1, :, None, None], device)
+        self.slopes = move(fit[:-1, :, None, None])
+        self.intercept = move(fit[-1, :, None, None])
 
     def accepts(self, x: Array, y: Array, prediction: Array) -> Array:
         offset = x[: len(self.intercept)] - dot(self.slopes, y[:, None]) - self.intercept

@@ -6,17 +6,17 @@ from collections.abc import Callable, Sequence
 
 import tyro
 
-from imt_agents.cli import commands, workbench
+from imt_agents.cli import commands, experiments
 from imt_gym import TeachingError
 
 COMMANDS: dict[str, Callable[..., None]] = {
     "train": commands.train,
     "evaluate": commands.evaluate,
     "compare": commands.compare,
-    "benchmark": workbench.benchmark,
-    "sweep": workbench.sweep,
-    "reproduce": workbench.reproduce,
-    "distil": workbench.distil,
+    "benchmark": experiments.benchmark,
+    "sweep": experiments.sweep,
+    "reproduce": experiments.reproduce,
+    "distil": experiments.distil,
     "gif": commands.gif,
     "list": commands.list_,
 }

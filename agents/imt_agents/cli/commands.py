@@ -6,7 +6,6 @@ import shlex
 from pathlib import Path
 from typing import Any
 
-from imt_agents.catalog import TEACHERS
 from imt_agents.cli.arguments import (
     Classes,
     Count,
@@ -18,8 +17,9 @@ from imt_agents.cli.arguments import (
     parse,
     say,
 )
+from imt_agents.experiments.suite import SUITE
 from imt_agents.ready import READY, command
-from imt_agents.workbench.suite import SUITE
+from imt_agents.teachers.registry import TEACHERS
 from imt_gym import ENVIRONMENTS, TeachingError
 from imt_gym.capabilities import CAPABILITIES
 from imt_gym.registry import PAIRS
@@ -50,7 +50,8 @@ def train(
         json: Print the scores as JSON in place of the table.
     """
     from imt_agents.cli.display import show_scores, training_bar
-    from imt_agents.training import train as run_training
+    from imt_agents.teachers.origin import origin_of
+    from imt_agents.training.training import train as run_training
 
     settings, env_kwargs = _settings(set, run_training), where.env_kwargs()
     with training_bar() as bar:
@@ -73,7 +74,7 @@ def train(
                 words = shlex.join(["--resume", "--out", str(bar.folder), *own])
                 say(f"To go on from the last checkpoint: imt-gym train {words}")
             raise
-    folder = teacher.run_folder
+    folder = origin.folder if (origin := origin_of(teacher)) else Path()
     if episodes != 0:
         scores = json_module.loads((folder / "result.json").read_bytes())
         show_scores(scores | {"run": str(folder)}, json)
@@ -98,11 +99,11 @@ def compare(teachers: list[str], /, where: Environment, how: Scoring) -> None:
     Args:
         teachers: Run folders, names from `imt-gym list`, or file.py:Class.
     """
-    from imt_agents import comparison
     from imt_agents.cli.display import show_scores
+    from imt_agents.evaluation import comparison
 
     if how.plot is not None:
-        from imt_agents.plots import check_plot, curves_figure, save_figure
+        from imt_agents.evaluation.plots import check_plot, curves_figure, save_figure
 
         check_plot(how.plot, how.panels)
     settings = _settings(how.set, comparison.compare)
@@ -129,7 +130,7 @@ def gif(
         frames: How many moments to show.
         out: The file to write.
     """
-    from imt_agents.animation import animate
+    from imt_agents.evaluation.animation import animate
 
     animate(teachers, out, where.env, seed, where.env_kwargs(), agent=agent, frames=frames)
     print(out)

@@ -1,1 +1,1 @@
-"""What a training run leaves behind: its folder, its weights and its TensorBoard events."""
+"""Run folders, and which teacher each holds."""

@@ -20,9 +20,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from imt_agents.course import Course
-from imt_agents.importing import beside
+from imt_agents.env_setup import EnvSetup
 from imt_agents.protocol import Saveable
+from imt_agents.teachers.importing import beside
 from imt_gym import TeachingError
 from imt_gym.datasets.builtin import TASKS
 from imt_gym.files import RECORDS, atomic_write
@@ -43,7 +43,7 @@ class RunFolder:
     def __init__(self, path: str | os.PathLike[str]) -> None:
         self.path = Path(path)
 
-    def create(self, config: dict[str, Any], course: Course) -> None:
+    def create(self, config: dict[str, Any], setup: EnvSetup) -> None:
         """Fill a folder beside this one and rename it, so that a run appears whole or never."""
         taken = TeachingError(
             f"{self.path} already exists, and a run never overwrites. "
@@ -51,11 +51,11 @@ class RunFolder:
         )
         if self.path.is_file() or (self.path.exists() and any(map(_counts, self.path.iterdir()))):
             raise taken
-        built_in = isinstance(course.task, str) and course.task in TASKS
+        built_in = isinstance(setup.task, str) and setup.task in TASKS
         described = config | {
             "format_version": FORMAT_VERSION,
-            "task": course.task if built_in else len(course.tasks),
-            "student": course.tasks[0].student.kind,
+            "task": setup.task if built_in else len(setup.tasks),
+            "student": setup.tasks[0].student.kind,
             # JSON would turn these settings' tuples into lists, and their keys into text.
             "literals": {
                 name: repr(value)
@@ -72,7 +72,7 @@ class RunFolder:
         ) as scratch:
             draft = Path(scratch) / "run"
             write_json(draft / "config.json", described)
-            for index, task in enumerate(() if built_in else course.tasks):
+            for index, task in enumerate(() if built_in else setup.tasks):
                 task.save(draft / "tasks" / f"{index}.npz")
             if not there:
                 try:
@@ -124,12 +124,12 @@ class RunFolder:
             for path in self.path.glob(pattern):
                 path.unlink()
 
-    def course(self, options: dict[str, Any]) -> Course:
+    def setup(self, options: dict[str, Any]) -> EnvSetup:
         config = self.config()
         task = config["task"]
         if isinstance(task, int):
             task = [self.path / "tasks" / f"{index}.npz" for index in range(min(task, 100_000))]
-        return Course(config["env"], config["options"] | {"task": task} | options, config["seed"])
+        return EnvSetup(config["env"], config["options"] | {"task": task} | options, config["seed"])
 
     def progress(self) -> Progress | None:
         if not (self.path / "progress.json").exists():

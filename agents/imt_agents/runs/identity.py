@@ -3,8 +3,8 @@
 from collections.abc import Sequence
 from pathlib import Path
 
-from imt_agents.catalog import TEACHERS, agent_name, source_file, teacher_class
 from imt_agents.runs.folder import RunFolder
+from imt_agents.teachers.registry import TEACHERS, agent_name, source_file, teacher_class
 from imt_gym import TeachingError
 from imt_gym.errors import as_names
 
@@ -31,7 +31,7 @@ def class_of(run: RunFolder, agents: Classes) -> str | type:
     # A file may have been moved or copied since. While the first is still there, it decides.
     for agent, source in zip(fitting, files, strict=True):
         if source == file.resolve():
-            return agent  # type: ignore[no-any-return]
+            return agent
     if file.is_file():
         fitting = [
             agent
@@ -43,7 +43,7 @@ def class_of(run: RunFolder, agents: Classes) -> str | type:
             f"{run.path} was trained with {trained}, not {' or '.join(map(agent_name, given))}. "
             "Name each run's own class: agent=[...], or --agent once for each."
         )
-    return fitting[0]  # type: ignore[no-any-return]
+    return fitting[0]
 
 
 def _class_name(agent: str) -> str:

@@ -7,8 +7,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from imt_gym.arrays import Array
-from imt_gym.datasets.limits import check_size
+from imt_gym.datasets.checks import check_size
 from imt_gym.datasets.tables.cells import fold, place_of, type_columns
 from imt_gym.errors import TeachingError
 
@@ -25,7 +24,7 @@ DATE = rf"(?i)(\d{{1,4}}([-/.])\d\d?\2\d{{2,4}}|(\d\d?\W)?{MONTH}\W+(\d\d?\W+)?\
 
 def encode_frames(
     frames: list[Any], keep: Sequence[str], as_is: bool, notes: list[str]
-) -> list[Array | None]:
+) -> list[np.ndarray | None]:
     """Each split's DataFrame as a matrix, encoded like the first. `notes` gains what was done.
 
     With `as_is`, columns are only put in the same order: given weights count on every one.
@@ -43,8 +42,10 @@ def encode_frames(
     return [None if frame is None else next(matrices) for frame in frames]
 
 
-def _encode(frame: pd.DataFrame, training_rows: int, keep: set[int], notes: list[str]) -> Array:
-    blocks: list[Array] = []
+def _encode(
+    frame: pd.DataFrame, training_rows: int, keep: set[int], notes: list[str]
+) -> np.ndarray:
+    blocks: list[np.ndarray] = []
     for place, (name, column) in enumerate(frame.items()):
         kept = place in keep
         if not kept and (reason := _reason_to_drop(column, training_rows, notes)):
@@ -100,7 +101,7 @@ def _holds_dates(column: pd.Series) -> bool:
     return bool(np.mean([bool(re.fullmatch(DATE, str(v))) for v in column.dropna()[:100]]) > 0.8)
 
 
-def _filled(column: pd.Series, training_rows: int, notes: list[str]) -> Array:
+def _filled(column: pd.Series, training_rows: int, notes: list[str]) -> np.ndarray:
     values = column.to_numpy(np.float64, na_value=np.nan)
     if np.isinf(values).any():
         where = f"{column.index.name or 'row'} {column.index[np.isinf(values).argmax()]}"
@@ -114,7 +115,7 @@ def _filled(column: pd.Series, training_rows: int, notes: list[str]) -> Array:
     return values[:, None]
 
 
-def _one_hot(column: pd.Series, training_rows: int, rarest: float, notes: list[str]) -> Array:
+def _one_hot(column: pd.Series, training_rows: int, rarest: float, notes: list[str]) -> np.ndarray:
     codes, levels = pd.factorize(column, use_na_sentinel=False)  # in order of first appearance
     counts = np.bincount(codes[:training_rows], minlength=len(levels))
     common = np.argsort(-counts, kind="stable")[:MAX_LEVELS]

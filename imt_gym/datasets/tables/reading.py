@@ -16,7 +16,7 @@ from bs4.dammit import UnicodeDammit
 from pyarrow import csv as arrow_csv
 from pyarrow import parquet
 
-from imt_gym.datasets.limits import check_size
+from imt_gym.datasets.checks import check_size
 from imt_gym.datasets.tables.cells import TEXT, as_text, fold
 from imt_gym.errors import TeachingError, suggestion
 

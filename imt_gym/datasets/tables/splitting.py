@@ -8,7 +8,6 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 
-from imt_gym.arrays import Array
 from imt_gym.datasets.tables.cells import as_text, fold, place_of, type_columns
 from imt_gym.datasets.tables.reading import read_table
 from imt_gym.errors import TeachingError
@@ -53,7 +52,7 @@ def examples(
     return features, labels
 
 
-def test_rows(groups: Array) -> Array:
+def test_rows(groups: np.ndarray) -> np.ndarray:
     """A fixed, random fifth of each group, rounded down, so that training has every class."""
     shuffled = np.random.default_rng(0).permutation(len(groups))
     rank = np.empty(len(groups), int)
@@ -61,7 +60,7 @@ def test_rows(groups: Array) -> Array:
     return rank < np.bincount(groups)[groups] // 5
 
 
-def _without(frame: pd.DataFrame, rows: Array, what: str, notes: list[str]) -> pd.DataFrame:
+def _without(frame: pd.DataFrame, rows: np.ndarray, what: str, notes: list[str]) -> pd.DataFrame:
     if not rows.any():
         return frame
     first = f"{frame.index.name or 'row'} {frame.index[rows.argmax()]}"
@@ -88,7 +87,7 @@ def _without_remarks(frame: pd.DataFrame, target: int, notes: list[str]) -> pd.D
     return _without(frame, remarks, "of totals, headers or remarks", notes)
 
 
-def _sums(typed: pd.DataFrame) -> Array:
+def _sums(typed: pd.DataFrame) -> np.ndarray:
     """The first or last row, if most of its numbers are the sums of their columns."""
     numbers, found = typed.select_dtypes("number").astype(float), np.zeros(len(typed), bool)
     half, summed = numbers.sum() / 2, numbers.abs().gt(0).sum() > 4

@@ -1,0 +1,1 @@
+"""Scoring teachers: rollouts, results, comparisons and plots."""

@@ -1,0 +1,140 @@
+"""Teachers side by side on the same episodes, against the baselines, with confidence intervals."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from gymnasium import spaces
+from scipy.stats import bootstrap
+
+from imt_agents.env_setup import EnvSetup
+from imt_agents.evaluation.curves import Curves
+from imt_agents.evaluation.resolving import NamedTeacher, TeacherLike, resolve_teachers
+from imt_agents.evaluation.result import Result
+from imt_agents.evaluation.rollouts import episode_count, run_episodes
+from imt_agents.runs.identity import Classes
+from imt_agents.seeds import Purpose, first_seed
+from imt_agents.teachers.building import make_teacher
+from imt_agents.teachers.greedy.teacher import is_quick
+from imt_gym.arrays import to_numpy
+
+RESAMPLES = 1000
+
+
+@dataclass(frozen=True)
+class Comparison:
+    title: str
+    seed: int
+    results: dict[str, Result]
+
+    reference: str
+    """The baseline that differences are taken from."""
+    guessing: dict[str, float]
+    """The test scores of ignoring the input."""
+
+    def as_json(self) -> dict[str, Any]:
+        """Each teacher's scores, with 95% bootstrap intervals over the episodes."""
+        reference = self.results[self.reference]
+        teachers = {}
+        for name, result in self.results.items():
+            gaps = result.mean_dists - reference.mean_dists
+            teachers[name] = result.summary() | {
+                "mean_dist_interval": interval(result.mean_dists),
+                "final_sq_dist_interval": interval(result.sq_dist[:, -1], np.median),
+                "mean_dist_gap": float(gaps.mean()),
+                "mean_dist_gap_interval": interval(gaps),
+            }
+        about = {"env": self.title, "episodes": len(reference.returns), "seed": self.seed}
+        return about | {
+            "reference": self.reference,
+            "guessing": self.guessing,
+            "teachers": teachers,
+        }
+
+
+def interval(values: np.ndarray, statistic: Any = np.mean) -> list[float]:
+    """The 95% percentile bootstrap interval of `statistic` over the first axis."""
+    if len(values) < 2:
+        return [float(values[0])] * 2
+    found = bootstrap(
+        (values,), statistic, n_resamples=RESAMPLES, batch=100, method="percentile", rng=0
+    )
+    return [float(end) for end in found.confidence_interval]
+
+
+def compare(
+    teachers: Sequence[TeacherLike],
+    env_id: str | None = None,
+    episodes: int | None = None,
+    seed: int = 0,
+    env_kwargs: dict[str, Any] | None = None,
+    *,
+    agent: Classes = None,
+    **settings: Any,
+) -> Comparison:
+    """Score several teachers, and the baselines, on the same episodes.
+
+    Args:
+        teachers: Each as `evaluate` takes it.
+        env_id: By default a trained teacher's own, or else "IMT/Label-Moons-v0".
+        episodes: By default 200, or 16 for a network student.
+        seed: Chooses the episodes.
+        env_kwargs: Options of the environment.
+        agent: For run folders of teachers of your own, their classes.
+        settings: Each goes to the teachers that take it.
+    """
+    return against_baselines(
+        resolve_teachers(teachers, env_id, env_kwargs, seed, agent, settings), episodes
+    )
+
+
+def against_baselines(named: list[NamedTeacher], episodes: int | None) -> Comparison:
+    setup = named[0].setup
+    episodes = episode_count(setup, episodes)
+    baselines = [*references(setup), best_constant(setup)]
+    kinds = {baseline.name: type(baseline.teacher) for baseline in baselines}
+    results: dict[str, Result] = {}
+    for name, teacher, own_setup in named:
+        # A baseline's name is kept for the baseline itself.
+        taken = name in results or type(teacher) is not kinds.get(name, type(teacher))
+        results[f"{name} ({len(results) + 1})" if taken else name] = run_episodes(
+            teacher, own_setup, episodes
+        )
+    for name, teacher, own_setup in baselines:
+        results[name] = results.get(name) or run_episodes(teacher, own_setup, episodes)
+    guessing = Curves(setup.lesson).guessing()
+    return Comparison(setup.title, setup.seed, results, baselines[-2].name, guessing)
+
+
+def references(setup: EnvSetup) -> list[NamedTeacher]:
+    """SGD and, where it is quick, the greedy teacher. That one always knows everything."""
+    setup = setup.vary(features=())
+    found = [NamedTeacher("sgd", *make_teacher("sgd", setup)[:2])]
+    if is_quick(setup.lesson):
+        name = "greedy" if setup.config.knowledge == "omniscient" else "greedy (omniscient)"
+        told = setup.vary(**setup.omniscient_options())
+        found.append(NamedTeacher(name, *make_teacher("greedy", told)[:2]))
+    return found
+
+
+def best_constant(setup: EnvSetup) -> NamedTeacher:
+    """The constant action with the best return, chosen on episodes of its own."""
+    setup = setup.vary(features=())
+    space, lesson = setup.spec.action_space, setup.lesson
+    validated = len(lesson.data.task.x_val) * ("validation" in lesson.provides)
+    floats = lesson.student.size + lesson.capability.draws + validated * lesson.loss.outputs
+    room = min(512, max(300_000 // floats, 3))
+    actions = np.linspace(-1, 1, 3)
+    if isinstance(space, spaces.Discrete):
+        actions = np.linspace(0, space.n - 1, min(int(space.n), room)).round().astype(int)
+    repeats = min(room // len(actions), 32)
+    students = setup.episodes(len(actions) * repeats)
+    seeds = first_seed(Purpose.SELECTION, setup.seed) + np.tile(np.arange(repeats), len(actions))
+    students.reset(seeds)
+    taken = np.multiply.outer(actions.repeat(repeats), np.ones(space.shape or (), int))
+    returns = to_numpy(sum(students.step(taken) for _ in range(lesson.steps)))
+    best = actions[returns.reshape(len(actions), repeats).mean(1).argmax()].item()
+    return NamedTeacher(
+        f"constant {best:g}", *make_teacher("constant", setup, {"action": best})[:2]
+    )

@@ -1,0 +1,72 @@
+"""The student's loss, accuracy and R², and what guessing would score."""
+
+import numpy as np
+
+from imt_agents.evaluation.result import TEST_SCORES
+from imt_gym import Batch
+from imt_gym.arrays import Array, to_numpy
+from imt_gym.classroom import Lesson, Moment
+from imt_gym.students import Loss
+from imt_gym.students.losses import correct
+
+CURVE_ROWS = 1000
+"""Loss and accuracy curves are taken on at most this many rows of each split."""
+
+
+class Curves:
+    """Measures students on a capped sample of each split."""
+
+    def __init__(self, lesson: Lesson, only_at_the_end: bool = False) -> None:
+        task, self.lesson, self.only_at_the_end = lesson.data.task, lesson, only_at_the_end
+        train, test = (
+            np.random.default_rng(0).choice(size, min(size, CURVE_ROWS), replace=False)
+            for size in (len(task.x_train), len(task.x_test))
+        )
+        self.train = lesson.data.stack(
+            [(t.x_train[train], t.y_train[train]) for t in lesson.data.tasks]
+        )
+        self.test = lesson.data.stack([(t.x_test[test], t.y_test[test]) for t in lesson.data.tasks])
+
+    def measure(self, moment: Moment) -> dict[str, Array]:
+        lesson, loss = moment.lesson, moment.lesson.loss
+        measured = dict.fromkeys(
+            ("train_loss", *TEST_SCORES), np.full(len(moment.state.task), np.nan)
+        )
+        if self.only_at_the_end and moment.state.step[0] < lesson.steps:
+            return measured
+
+        def outputs_and_labels(split: Batch) -> tuple[Array, Array]:
+            x, y = (lesson.data.by_task(part, moment.state.task) for part in split[:2])
+            return to_numpy(lesson.student.forward(moment.state.weights, x).outputs), to_numpy(y)
+
+        if self.test.x.shape[1]:
+            measured |= test_scores(loss, *outputs_and_labels(self.test))
+        return measured | {"train_loss": loss.value(*outputs_and_labels(self.train)).mean(0)}
+
+    def guessing(self) -> dict[str, float]:
+        """The test scores of ignoring the input, and answering with the training labels' mean."""
+        lesson, y = self.lesson, to_numpy(self.test.y)
+        if not y.shape[1]:
+            return {}
+        mean = np.stack([t.labels(t.y_train).mean(0) for t in lesson.data.tasks], -1)[:, None]
+        if lesson.loss.classes:  # as logits
+            mean = np.log(mean + 1e-12) - (np.log(1 - mean + 1e-12) if len(mean) == 1 else 0)
+        scores = test_scores(lesson.loss, np.broadcast_to(mean, y.shape), y)
+        return {
+            name: float(score.mean()) for name, score in scores.items() if not np.isnan(score).any()
+        }
+
+
+def test_scores(loss: Loss, outputs: Array, y: Array) -> dict[str, Array]:
+    """Each student's scores (N,), from its outputs (K, M, N) and the labels (K, M, 1 or N)."""
+    scores = {"test_loss": loss.value(outputs, y).mean(0)}
+    if not loss.classes:
+        variance = np.where(y[0].var(0) > 0, y[0].var(0), np.nan)
+        return scores | {"test_r2": 1 - 2 * scores["test_loss"] / variance}
+    members = y if len(y) > 1 else np.concatenate([1 - y, y])
+    right, counts = correct(outputs, y), members.sum(1, keepdims=True)
+    weights = (members / counts.clip(1e-12)).sum(0) / (counts > 0).sum(0)
+    return scores | {
+        "test_accuracy": right.mean(0),
+        "test_balanced_accuracy": (right * weights).sum(0),
+    }

@@ -1,0 +1,77 @@
+"""The scores of one teacher on a set of episodes."""
+
+from dataclasses import dataclass, field, fields
+from typing import Any
+
+import numpy as np
+
+TEST_SCORES = ("test_loss", "test_accuracy", "test_balanced_accuracy", "test_r2")
+
+
+@dataclass(frozen=True, eq=False)
+class Result:
+    """Every array has one row for each episode."""
+
+    sq_dist: np.ndarray = field(repr=False)
+    """‖w − w*‖² after each update, from 0: (episodes, horizon + 1)."""
+    returns: np.ndarray = field(repr=False)
+    """The sum of the environment's rewards."""
+    queries: np.ndarray = field(repr=False)
+    actions: np.ndarray = field(repr=False)
+    """The action taken just before each of `curve_steps[1:]`; for a Box, its first entry."""
+    train_loss: np.ndarray = field(repr=False)
+    """This and the arrays below have a column for each of `curve_steps`."""
+    test_loss: np.ndarray = field(repr=False)
+    test_accuracy: np.ndarray = field(repr=False)
+    """NaN for regression. Without a test split, every test score is NaN."""
+    test_balanced_accuracy: np.ndarray = field(repr=False)
+    """The mean over the classes of the share of each that is classified rightly."""
+    test_r2: np.ndarray = field(repr=False)
+    """The share of the targets' variance that is explained; NaN for classes."""
+    difficulty: np.ndarray = field(repr=False)
+    """‖g‖² of the example last taught (appendix A); NaN at step 0."""
+    usefulness: np.ndarray = field(repr=False)
+    """⟨δ, g⟩ of that example."""
+    curve_steps: np.ndarray = field(repr=False)
+
+    @property
+    def final_sq_dist(self) -> float:
+        """The median over episodes, at the last step."""
+        return float(np.median(self.sq_dist[:, -1]))
+
+    @property
+    def mean_dists(self) -> np.ndarray:
+        """Each episode's distance, averaged over updates 1 to the horizon."""
+        return np.sqrt(self.sq_dist[:, 1:]).mean(1)
+
+    @property
+    def mean_dist(self) -> float:
+        return float(self.mean_dists.mean())
+
+    def summary(self) -> dict[str, float]:
+        """The headline scores, without those that this task does not have."""
+        scores = {
+            "mean_dist": self.mean_dist,
+            "final_sq_dist": self.final_sq_dist,
+            "return": self.returns.mean(),
+            "train_loss": self.train_loss[:, -1].mean(),
+            **{name: getattr(self, name)[:, -1].mean() for name in TEST_SCORES},
+            "difficulty": self.difficulty[:, 1:].mean(),
+            "usefulness": self.usefulness[:, 1:].mean(),
+            "queries": self.queries.mean() or np.nan,
+        }
+        return {name: float(score) for name, score in scores.items() if not np.isnan(score)}
+
+    def __repr__(self) -> str:
+        return (
+            f"Result(episodes={len(self.returns)}, mean_dist={self.mean_dist:.4g}, "
+            f"final_sq_dist={self.final_sq_dist:.4g})"
+        )
+
+    @staticmethod
+    def join(parts: "list[Result]") -> "Result":
+        by_episode: dict[str, Any] = {
+            item.name: np.concatenate([getattr(part, item.name) for part in parts])
+            for item in fields(Result)[:-1]
+        }
+        return Result(**by_episode, curve_steps=parts[0].curve_steps)

@@ -1,0 +1,176 @@
+"""One job: train a teacher if it learns, and score it. The same code runs everywhere.
+
+A job carries its task and its teacher's source, and its result comes back as bytes, so a remote
+machine needs no file of the driver's.
+"""
+
+import hashlib
+import json
+import os
+import re
+import sys
+import tempfile
+from dataclasses import dataclass, field, fields
+from functools import partial
+from importlib.util import source_from_cache
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from imt_agents.env_setup import EnvSetup
+from imt_agents.evaluation.result import Result
+from imt_agents.seeds import Purpose
+from imt_agents.teachers.importing import LIBRARY_FOLDERS
+from imt_agents.teachers.registry import TEACHERS, source_file, teacher_class
+from imt_gym import Task
+from imt_gym.arrays import lazy
+from imt_gym.datasets.task_file import task_arrays
+from imt_gym.files import RECORDS, atomic_write, checksum
+
+Files = dict[str, bytes]
+SCORES = "scores.npz"
+RECORD = f"{RECORDS}/job.json"
+"""The files that a job wrote, and a checksum of each that it read."""
+SYSTEM_FOLDERS = ("/proc/", "/sys/", "/dev/")
+
+
+@dataclass
+class Job:
+    agent: str
+    env: str
+    seed: int = 0
+    options: dict[str, Any] = field(default_factory=dict)
+    settings: dict[str, Any] = field(default_factory=dict)
+    steps: int | None = None
+    episodes: int | None = None
+    test_options: dict[str, Any] = field(default_factory=dict)
+    """Options that differ when the teacher is scored."""
+    purpose: Purpose = Purpose.EVALUATION
+    task: Task | None = None
+    task_name: str = ""
+    found_at: str = ""
+    """`agent`, with any file's path given from the working directory."""
+    source: bytes | None = None
+    """The file that defines a teacher of the user's; see `source_of`."""
+
+    @property
+    def gpus(self) -> int:
+        chosen = self.options, self.settings, self.test_options
+        return int(any("cuda" in str(table.get("device")) for table in chosen))
+
+    @lazy
+    def name(self) -> str:
+        """Readable, and different whenever anything that decides the result is."""
+        described = {
+            key: value
+            for key, value in vars(self).items()
+            if key not in ("task", "source", "found_at")
+        }
+        described["scores"] = [item.name for item in fields(Result)]
+        digest = hashlib.sha256(json.dumps(described, sort_keys=True, default=str).encode())
+        digest.update(self.source or b"")
+        for value in task_arrays(vars(self.task)).values() if self.task else ():
+            digest.update(np.ascontiguousarray(value).data.cast("B") if np.size(value) else b"")
+        words = f"{self.env.rpartition('/')[2]}-{self.agent.rpartition(':')[2]}-seed{self.seed}"
+        return f"{re.sub(r'[^A-Za-z0-9_-]', '_', words)}-{digest.hexdigest()[:10]}"
+
+
+def source_of(agent: str) -> bytes | None:
+    file = source_file(teacher_class(agent))
+    return None if agent in TEACHERS or file is None else file.read_bytes()
+
+
+def run_job(job: Job, remote: bool = False) -> Files | str:
+    """The files of the job's folder or, if it failed, the reason. It needs a process to itself."""
+    from threadpoolctl import threadpool_limits
+
+    read: set[str] = set()
+    if not remote:
+        sys.addaudithook(partial(_note_reading, read))
+    try:
+        # One thread, so that sums come out the same on every worker.
+        with tempfile.TemporaryDirectory() as scratch, threadpool_limits(1):
+            folder = _train_and_score(job, Path(scratch), remote)
+            paths = (path for path in folder.rglob("*") if path.is_file())
+            files = {path.relative_to(folder).as_posix(): path.read_bytes() for path in paths}
+    except Exception as error:  # a user's teacher may raise anything; the other jobs go on
+        return f"{type(error).__name__}: {error}"
+    record = {"inputs": {} if remote else _inputs(read), "files": list(files)}
+    return files | {RECORD: json.dumps(record).encode()}
+
+
+def is_finished(folder: Path) -> bool:
+    """Whether the job has run, and nothing that it imported or read has changed since."""
+    if not (folder / SCORES).exists():
+        return False
+    inputs = _record(folder)["inputs"]
+    return all(Path(file).is_file() and checksum(Path(file)) == inputs[file] for file in inputs)
+
+
+def store(folder: Path, files: Files) -> None:
+    """Replace a job's own files. The scores go last: they are what marks it as finished."""
+    for name in [SCORES, *_record(folder)["files"]]:
+        (folder / name).unlink(missing_ok=True)
+    for name in sorted(files, key=lambda name: (name == SCORES, name != RECORD)):
+        with atomic_write(folder / name) as file:
+            file.write(files[name])
+
+
+def _record(folder: Path) -> Any:
+    path = folder / RECORD
+    return json.loads(path.read_bytes()) if path.exists() else {"inputs": {}, "files": []}
+
+
+def _note_reading(read: set[str], event: str, arguments: tuple[Any, ...]) -> None:
+    if event == "open" and isinstance(arguments[0], str | os.PathLike):
+        writes = arguments[2] & (os.O_WRONLY | os.O_RDWR)
+        read.update(() if writes else [os.path.abspath(arguments[0])])  # noqa: PTH100
+
+
+def _inputs(opened: set[str]) -> dict[str, str]:
+    """A checksum of each file of the user's that was imported or read, and of each library."""
+    files = {source_from_cache(file) if "__pycache__" in file else file for file in opened.copy()}
+    files = {file for file in files if not file.startswith((*LIBRARY_FOLDERS, *SYSTEM_FOLDERS))}
+    for name, module in sys.modules.copy().items():
+        file = getattr(module, "__dict__", {}).get("__file__") or ""
+        if not name.endswith("main__") and not file.startswith(LIBRARY_FOLDERS):
+            files.add(file)
+        elif "." not in name and file:  # a library's folder of metadata is named by its version
+            files.update(map(str, Path(file).parents[1].glob(f"{name}-*.dist-info/METADATA")))
+            files.add(file)
+    return {file: checksum(Path(file)) for file in sorted(files) if Path(file).is_file()}
+
+
+def _train_and_score(job: Job, scratch: Path, remote: bool) -> Path:
+    from imt_agents.evaluation.resolving import resolve_teacher
+    from imt_agents.evaluation.rollouts import episode_count, run_episodes
+    from imt_agents.runs.folder import RunFolder, write_json
+    from imt_agents.training.training import train
+
+    teacher: Any = job.found_at
+    if remote and job.source is not None and ".py:" in teacher:
+        file, _, name = teacher.rpartition(":")
+        (copy := scratch / Path(file).name).write_bytes(job.source)
+        teacher = f"{copy}:{name}"
+    folder, settings = scratch / "run", job.settings
+    options = job.options | ({"task": job.task or job.task_name} if job.task_name else {})
+    episode_count(EnvSetup(job.env, options | job.test_options), job.episodes)
+    if hasattr(teacher_class(teacher), "learn"):
+        teacher = train(
+            teacher, job.env, folder, job.seed, options, steps=job.steps, episodes=0, **settings
+        )
+        settings = {}
+        if remote:  # the copy means nothing to the user
+            own = {"agent": job.found_at, "agent_file": ""}
+            write_json(folder / "config.json", RunFolder(folder).config() | own)
+
+    # Every seed is scored on the same episodes, so that all comparisons are paired.
+    _, teacher, setup = resolve_teacher(
+        teacher, job.env, options | job.test_options, job.seed, settings=settings
+    )
+    setup = setup.vary(0, reward=setup.lesson.objective)
+    result = run_episodes(teacher, setup, job.episodes, job.purpose, teacher_seed=job.seed)
+    folder.mkdir(exist_ok=True)
+    np.savez(folder / SCORES, **vars(result))
+    return folder

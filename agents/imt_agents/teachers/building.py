@@ -1,0 +1,68 @@
+"""From a teacher's name or class to the teacher, with its tuned settings."""
+
+import copy
+import dataclasses
+import inspect
+import tomllib
+from functools import cache
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from imt_agents.env_setup import EnvSetup
+from imt_agents.protocol import Teacher
+from imt_agents.teachers.importing import beside
+from imt_agents.teachers.registry import agent_name, teacher_class
+from imt_agents.teachers.settings import check_settings
+from imt_gym import TeachingError
+
+
+class BuiltTeacher(NamedTuple):
+    teacher: Teacher
+    setup: EnvSetup
+    """The setup with the features that the teacher reads."""
+    settings: dict[str, Any]
+    """Every setting, defaults included."""
+
+
+def make_teacher(
+    agent: str | type, setup: EnvSetup, settings: dict[str, Any] | None = None
+) -> BuiltTeacher:
+    """Build the teacher that `agent` names for `setup`."""
+    kind, name = teacher_class(agent), agent_name(agent)
+    settings = preset(name, setup) | (settings or {})
+    setup = setup.reading(getattr(kind, "features", None))
+    check_fit(name, kind, setup)
+    defaults = check_settings(name, settings, kind)
+    with beside(kind):
+        teacher = kind(setup.spec, **copy.deepcopy(settings))  # a constructor may change them
+    own, spec = getattr(teacher, "settings", None), inspect.getfullargspec(kind)
+    if spec.varkw and dataclasses.is_dataclass(own) and not isinstance(own, type):
+        defaults = dataclasses.asdict(own)
+    return BuiltTeacher(
+        teacher, setup.reading(getattr(teacher, "features", None)), defaults | settings
+    )
+
+
+def check_fit(name: str, teacher: Any, setup: EnvSetup) -> None:
+    """Refuse an environment that lacks what the teacher says it needs."""
+    suited = getattr(teacher, "capabilities", None)
+    if suited and setup.config.capability not in suited:
+        raise TeachingError(
+            f"{name} needs a {' or '.join(suited)} environment, not {setup.config.capability}."
+        )
+    setup.spec.require(name, *getattr(teacher, "needs", ()))
+
+
+def preset(name: str, setup: EnvSetup) -> dict[str, Any]:
+    """The agent's table in presets.toml, with each of its `when` tables that applies here."""
+    table, lesson = dict(_presets().get(name, {})), setup.lesson
+    sizes = {"large": lesson.student.size > 100, "network": "linear" not in lesson.provides}
+    facts = lesson.provides | {setup.config.capability, *filter(sizes.get, sizes)}
+    for fact, settings in table.pop("when", {}).items():
+        table |= settings if fact in facts else {}
+    return table
+
+
+@cache
+def _presets() -> dict[str, dict[str, Any]]:
+    return tomllib.loads(Path(__file__).with_name("presets.toml").read_text(encoding="utf-8"))

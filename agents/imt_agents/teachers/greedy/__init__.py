@@ -1,0 +1,1 @@
+"""Teachers that choose the best action for one step (thesis chapter 2)."""

@@ -1,0 +1,1 @@
+"""Policy gradient, and its policies."""

@@ -1,0 +1,106 @@
+"""REINFORCE (thesis §3.1; Williams 1992), with a baseline that makes it work.
+
+One action moves the return by about 0.1%, so variance is everything. Students run in groups that
+share a start and a stream of examples, and each is judged against its own group.
+"""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from imt_agents.make_env import MakeEnv
+from imt_agents.protocol import Report
+from imt_agents.seeds import RANGE
+from imt_agents.teachers.common.learning import GradientLearner
+from imt_agents.teachers.reinforce.direction import DirectionPolicy
+from imt_agents.teachers.reinforce.mlp import MlpPolicy
+from imt_agents.teachers.settings import check_settings
+from imt_gym import Spec, TeachingError, View
+from imt_gym.arrays import Array, namespace, to_numpy
+from imt_gym.errors import check_choice, check_count, check_memory, check_number
+
+
+@dataclass(frozen=True)
+class Settings:
+    policy: str = "auto"
+    """"direction" or "mlp". "auto" is "mlp" if `features` are chosen or the weights are hidden."""
+    updates: int = 48
+    """The default budget; each update is one episode of every student."""
+    students: int = 128
+    group: int = 8
+    hidden: int = 32
+    learning_rate: float = 0.02
+    gamma: float = 1.0
+    shaped: bool = False
+    """Train on the dense form of the environment's reward."""
+    sharpness: float = 10.0
+    """The direction policy's inverse temperature, for discrete actions."""
+    noise: float = 0.3
+    """The standard deviation of exploration, for continuous actions."""
+
+    def __post_init__(self) -> None:
+        check_choice("policy", self.policy, ("auto", "direction", "mlp"))
+        for name, limit in (("updates", 10**6), ("students", 10**6), ("hidden", 4096)):
+            check_count(name, getattr(self, name), 1, limit)
+        check_count("group", self.group, 2, max(self.students, 2))
+        if self.students % self.group:
+            raise TeachingError(f"students ({self.students}) must be a multiple of group.")
+        check_number("gamma", self.gamma, 0, 1)
+        for name in ("learning_rate", "sharpness", "noise"):
+            check_number(name, getattr(self, name), 1e-12, 1e6)
+
+
+class Reinforce(GradientLearner):
+    def __init__(self, spec: Spec, **chosen: Any) -> None:
+        lesson, kind = spec.lesson, chosen.get("policy", "auto")
+        if kind == "auto":
+            suits = not lesson.config.features and DirectionPolicy.suits(lesson)
+            kind = "direction" if suits else "mlp"
+        check_settings("reinforce", chosen, Settings)
+        self.settings = settings = Settings(**chosen | {"policy": kind})
+        kept = spec.steps * (1 if kind == "direction" else lesson.columns + 2 * settings.hidden)
+        check_memory("students", settings.students, lesson.floats_per_student + 4 * kept, "numbers")
+        self.policy: DirectionPolicy | MlpPolicy
+        if kind == "direction":
+            self.policy = DirectionPolicy(spec, settings.hidden, settings.sharpness, settings.noise)
+            self.features = ()
+        else:
+            self.policy = MlpPolicy(spec, settings.hidden, settings.noise)
+        self.default_steps = settings.updates * settings.students * spec.steps
+        super().__init__(spec, self.policy, settings.learning_rate)
+
+    def act(self, observations: Array, view: View) -> Array:
+        return self.policy.best(observations, view)
+
+    def learn(self, make_env: MakeEnv, steps: int, report: Report) -> None:
+        settings, lesson, start = self.settings, self.spec.lesson, self.steps_done
+        reward = lesson.shaped_reward if settings.shaped else lesson.config.reward
+        envs = make_env(settings.students, reward=reward)
+        per_update = settings.students * lesson.steps
+        groups = np.arange(settings.students) // settings.group
+        while self.steps_done < start + steps:
+            first_group = self.steps_done // (settings.group * lesson.steps)
+            seeds = make_env.first_training_seed + (first_group + groups) % RANGE
+            observations, _ = envs.reset(seed=seeds)
+            rollout, rewards = self.policy.rollout(self.rng()), []
+            for _ in range(lesson.steps):
+                observations, earned, *_ = envs.step(rollout.sample(observations, envs.view))
+                rewards.append(earned)
+
+            table = to_numpy(namespace(earned).stack(rewards))
+            loss = rollout.loss(advantages(table, settings.gamma, settings.group))
+            length = self.descend(loss, self.steps_done / (start + steps))
+            self.steps_done += per_update
+            scalars = {"rollout/return": table.sum(0).mean(), "loss": loss.item()}
+            report(self.steps_done - start, **scalars, gradient_norm=length)
+
+
+def advantages(rewards: Array, gamma: float, group: int) -> Array:
+    """Each step's discounted reward-to-go (T, N), less its group's mean, on a common scale."""
+    to_go = rewards.astype(np.float64)
+    for step in range(len(to_go) - 2, -1, -1):
+        to_go[step] += gamma * to_go[step + 1]
+    grouped = to_go.reshape(len(to_go), -1, group)
+    centred = (grouped - grouped.mean(2, keepdims=True)).reshape(to_go.shape)
+    return centred / (centred.std() + 1e-30)

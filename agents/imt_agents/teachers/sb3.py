@@ -1,0 +1,171 @@
+"""Stable-Baselines3's algorithms as teachers. Their tuned settings are in presets.toml."""
+
+import os
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+from stable_baselines3 import A2C, DQN, PPO, SAC, TD3
+from stable_baselines3.common.callbacks import BaseCallback
+from stable_baselines3.common.logger import Logger
+from stable_baselines3.common.noise import NormalActionNoise
+from stable_baselines3.common.vec_env import VecEnv, VecEnvWrapper
+
+from imt_agents.make_env import MakeEnv
+from imt_agents.protocol import Report
+from imt_agents.teachers.common.weights import Part, load_weights, save_weights
+from imt_agents.teachers.origin import BuiltinTeacher
+from imt_agents.teachers.settings import check_settings
+from imt_gym import Spec, TeachingError, View
+from imt_gym.arrays import Array, to_numpy
+from imt_gym.env.episodes import Episodes
+from imt_gym.env.sb3 import TeachingVecEnv
+from imt_gym.errors import check_choice, check_count, check_memory, check_number
+
+ALGORITHMS: dict[str, tuple[Any, tuple[str, ...]]] = {
+    "ppo": (PPO, ()),
+    "a2c": (A2C, ()),
+    "dqn": (DQN, ("discrete",)),
+    "sac": (SAC, ("continuous",)),
+    "td3": (TD3, ("continuous",)),
+}
+OURS = ("policy", "env", "seed", "verbose", "tensorboard_log", "_init_setup_model")
+
+
+class Sb3(BuiltinTeacher):
+    """Settings beyond those named here go to the algorithm's constructor.
+
+    `shaped` trains on the dense form of the reward, `anneal` lowers the learning rate linearly to
+    zero, and `action_noise` is the standard deviation of TD3's exploration.
+    """
+
+    def __init__(
+        self,
+        spec: Spec,
+        algorithm: str = "ppo",
+        default_steps: int = 1_000_000,
+        students: int = 256,
+        stagger: bool = True,
+        shaped: bool = True,
+        reward_scale: float = 1.0,
+        anneal: bool = False,
+        action_noise: float = 0.0,
+        **arguments: Any,
+    ) -> None:
+        check_choice("algorithm", algorithm, ALGORITHMS)
+        check_count("students", students, 1, 100_000)
+        kind, needs = ALGORITHMS[algorithm]
+        spec.require(f"Stable-Baselines3's {algorithm}", "bounded", *needs)
+        # `train_freq` takes several types.
+        usual = {name: value for name, value in arguments.items() if name != "train_freq"}
+        defaults = check_settings(algorithm, usual, Sb3, kind, reserved=OURS)
+        for name in arguments.keys() & {"gamma", "gae_lambda", "tau"}:
+            check_number(name, arguments[name], 0, 1)
+        for name in arguments.keys() & {"n_epochs", "n_steps", "batch_size", "buffer_size"}:
+            check_count(name, arguments[name], 1, 10**9)
+        if not spec.features:
+            raise TeachingError(
+                f"{algorithm} reads the observation, so `features` cannot be empty."
+            )
+
+        lesson = spec.lesson
+        self.spec, self.default_steps, self.steps_done = spec, default_steps, 0
+        self.stagger = stagger
+        self.reward = lesson.shaped_reward if shaped else lesson.config.reward
+        # A dense reward is about steps × lr × ‖x‖; the presets were tuned where that is 10.
+        natural = (
+            lesson.steps * lesson.rule.lr * lesson.data.input_scale / lesson.rule.batch_size / 10
+        )
+        self.reward_scale = reward_scale / natural if shaped else reward_scale
+        self.students = students
+        if anneal:
+            peak = (defaults | arguments)["learning_rate"]
+            arguments["learning_rate"] = lambda share_left: peak * max(share_left, 0.0)
+        if action_noise:
+            size = spec.action_space.shape or ()
+            arguments["action_noise"] = NormalActionNoise(
+                np.zeros(size), np.full(size, action_noise)
+            )
+        if isinstance(arguments.get("train_freq"), list):  # as TOML and JSON give it
+            arguments["train_freq"] = tuple(arguments["train_freq"])
+        kept = arguments.get("buffer_size", 0) or students * arguments.get("n_steps", 0)
+        check_memory("buffer_size, or students × n_steps", kept, lesson.columns, "observed numbers")
+        arguments.setdefault("device", lesson.data.device or "cpu")
+        # SB3 reads its spaces from an environment. This one is never stepped; `learn` replaces it.
+        idle = TeachingVecEnv(Episodes(lesson.data.tasks, lesson, students))
+        try:
+            self.model = kind("MlpPolicy", idle, seed=spec.seed, **arguments)
+        except (AssertionError, TypeError, ValueError) as error:
+            raise TeachingError(f"{algorithm} refuses these settings: {error}") from error
+        self.model.set_logger(Logger(None, []))
+
+    def act(self, observations: Array, view: View) -> Array:
+        return self.model.predict(to_numpy(observations), deterministic=True)[0]
+
+    def learn(self, make_env: MakeEnv, steps: int, report: Report) -> None:
+        envs = make_env.sb3(self.students, reward=self.reward, stagger=self.stagger)
+        self.model.set_env(ScaledRewards(envs, self.reward_scale))
+        seed = np.random.SeedSequence([self.spec.seed, self.steps_done]).generate_state(1)[0]
+        self.model.set_random_seed(int(seed))
+        self.model.num_timesteps = self.steps_done
+        callback = Reporting(self, report)
+        self.model.learn(steps, callback, log_interval=None, reset_num_timesteps=False)
+        callback.report()
+
+    def save(self, folder: Path) -> None:
+        save_weights(Path(folder), self._parts(), self.steps_done)
+
+    def load(self, folder: Path) -> None:
+        self.steps_done = load_weights(Path(folder), self._parts())
+
+    def export(self, path: str | os.PathLike[str]) -> None:
+        """Write Stable-Baselines3's own .zip, for `PPO.load` and the like. It is a pickle."""
+        self.model.save(path)
+
+    def _parts(self) -> dict[str, Part]:
+        policy = self.model.policy
+        parts: dict[str, Part] = {"policy": policy}
+        for name, module in policy.named_modules():
+            if isinstance(getattr(module, "optimizer", None), torch.optim.Optimizer):
+                parts[f"optimizer.{name}"] = module.optimizer
+        if getattr(self.model, "ent_coef_optimizer", None):
+            holder = torch.nn.Module()
+            holder.register_buffer("log", self.model.log_ent_coef.detach())
+            parts |= {"entropy": holder, "entropy_optimizer": self.model.ent_coef_optimizer}
+        return parts
+
+
+class ScaledRewards(VecEnvWrapper):
+    def __init__(self, venv: VecEnv, scale: float) -> None:
+        super().__init__(venv)
+        self.scale = scale
+
+    def reset(self) -> Any:
+        return self.venv.reset()
+
+    def step_wait(self) -> Any:
+        observations, rewards, dones, infos = self.venv.step_wait()
+        return observations, rewards * self.scale, dones, infos
+
+
+class Reporting(BaseCallback):
+    """Reports between an update and the next rollout."""
+
+    def __init__(self, teacher: Sb3, report: Report) -> None:
+        super().__init__()
+        self.teacher, self.send, self.start = teacher, report, teacher.steps_done
+
+    def report(self) -> None:
+        self.teacher.steps_done = self.model.num_timesteps
+        logged = self.model.logger.name_to_value.items()
+        scalars = {tag: float(value) for tag, value in logged if tag.startswith("train/")}
+        if self.model.ep_info_buffer:
+            scalars["rollout/return"] = np.mean([e["r"] for e in self.model.ep_info_buffer]).item()
+        self.send(self.model.num_timesteps - self.start, **scalars)
+
+    def _on_rollout_start(self) -> None:
+        self.report()
+
+    def _on_step(self) -> bool:
+        return True

@@ -1,0 +1,1 @@
+"""Teachers trained by back-propagating through the student."""

@@ -1,0 +1,1 @@
+"""Training a teacher, with checkpoints and TensorBoard, or distilling a data set."""

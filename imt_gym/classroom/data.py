@@ -1,0 +1,173 @@
+"""Equal-shaped tasks as arrays on one device, read through each student's task index."""
+
+from functools import lru_cache
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from imt_gym.arrays import Array, cast, dot, is_tensor, lazy, read_only, take, to_device, to_numpy
+from imt_gym.batch import Batch
+from imt_gym.config import Config
+from imt_gym.datasets.task import Task
+from imt_gym.needs import KNOWLEDGE, require
+from imt_gym.students import Forward, Linear, properties
+from imt_gym.students.linear import LinearForward
+
+WEIGHT_LIMITS = {"float64": 1e12, "float32": 1e3}
+"""A student that is driven to diverge stops here, so that every value stays finite."""
+
+
+class TaskData:
+    """T tasks of M examples each. Under a validation reward, held-out rows leave the pool.
+
+    `rows` is always (C, N), and `task` (N,).
+    """
+
+    def __init__(self, tasks: tuple[Task, ...], config: Config) -> None:
+        self.tasks, self.task, self.config, self.device = tasks, tasks[0], config, config.device
+        self.student, self.loss = self.task.student, self.task.student.loss
+        self.weight_limit = WEIGHT_LIMITS[self.student.dtype]
+        facts = {
+            "validation": config.reward.startswith("validation"),
+            "classes": self.loss.classes > 0,
+            "one_output": self.loss.outputs == 1,
+            "least_squares": self.student.kind == "least_squares",
+            "one_task": len(tasks) == 1,
+            "real_answers": config.answers == "real",
+            "same_features": config.teacher_features == "same",
+            "numpy": self.device is None,
+        }
+        self.provides = KNOWLEDGE[config.knowledge] | properties(self.student).provides
+        self.provides |= {name for name, holds in facts.items() if holds}
+
+        # For short vectors, NumPy's broadcasting costs more than the arithmetic.
+        self._tiled = len(tasks) == 1 and self.student.size <= 8 and self.device is None
+        self._pools = [
+            (np.delete(t.x_train, t.held_out, 0), np.delete(t.y_train, t.held_out, 0))
+            if facts["validation"] and len(t.held_out)
+            else (t.x_train, t.y_train)
+            for t in tasks
+        ]
+        xs, ys = zip(*self._pools, strict=True)
+        self.pool_size, self.input_size = xs[0].shape
+        x = xs[0] if len(xs) == 1 else np.concatenate(xs)
+        # Rows lie together, so a draw costs the same in any pool; but narrow ones gather slowly.
+        self.x = self.array(np.asfortranarray(x) if x.shape[1] <= 4 else x)
+        """Every task's pool, one after another: (T·M, D)."""
+        self.y = self.array(self.task.labels(np.concatenate(ys)))
+        """(T·M, K)"""
+        self._pool = [
+            a.reshape(len(xs), self.pool_size, -1).swapaxes(0, 2) for a in (self.x, self.y)
+        ]
+
+    def require(self, who: str, *needs: str) -> None:
+        require(who, needs, self.provides)
+
+    def move(self, values: ArrayLike) -> Array:
+        """`values` on this device."""
+        return to_device(values, self.device)
+
+    def array(self, values: ArrayLike) -> Array:
+        """`values` in the student's precision, on this device; read-only if NumPy."""
+        if self.device is not None and is_tensor(values):
+            return cast(self.move(values), self.x.dtype)
+        array = to_numpy(values).astype(self.student.dtype, copy=False)
+        return read_only(array) if self.device is None else self.move(array)
+
+    def gather(self, table: Array, rows: Array, task: Array) -> Array:
+        """From a table (T·M, size) with a line for each example, (size, C, N)."""
+        if len(self.tasks) > 1:
+            rows = rows + task * self.pool_size
+        if isinstance(table, np.ndarray):
+            if table.flags.f_contiguous:
+                return table.T.take(rows, 1)
+            if table.shape[1] <= 32 and table.shape[1] * len(rows) <= 2000:
+                return np.ascontiguousarray(table.take(rows, 0).transpose(2, 0, 1))
+        return take(table, rows.T).swapaxes(0, 2)  # as batched matrix products want them
+
+    def examples(self, rows: Array, task: Array) -> Batch:
+        return Batch(self.gather(self.x, rows, task), self.gather(self.y, rows, task))
+
+    def pool(self, task: Array) -> Batch:
+        return Batch(*(self.by_task(array, task) for array in self._pool))
+
+    def pool_forward(self, weights: Array, task: Array) -> Forward:
+        """The students on the whole pool. Linear ones share its lengths from step to step."""
+        x = self.by_task(self._pool[0], task)
+        if isinstance(self.student, Linear):
+            return LinearForward(self.student, weights, x, self.by_task(self._sq_lengths, task))
+        return self.student.forward(weights, x)
+
+    def target(self, task: Array) -> Array:
+        """w*, (P, N) or (P, 1)."""
+        if self._tiled:
+            return _tiled_target(self, len(task))
+        return self.by_task(self.targets, task)
+
+    def validation_split(self, task: Array) -> Batch:
+        return Batch(*(self.by_task(array, task) for array in self._validation[:2]))
+
+    def by_task(self, stacked: Array, task: Array) -> Array:
+        """Each student's entry of an array (..., T). A single task is shared, not copied."""
+        return stacked if len(self.tasks) == 1 else stacked[..., task]
+
+    def stack(self, splits: list[tuple[np.ndarray, np.ndarray]]) -> Batch:
+        """Each task's (x, y) as one batch whose last axis is T."""
+        x = np.stack([x.T for x, _ in splits], axis=-1)
+        y = np.stack([self.task.labels(y).T for _, y in splits], axis=-1)
+        return Batch(self.array(x), self.array(y))
+
+    @lazy
+    def targets(self) -> Array:
+        """(P, T)"""
+        self.require("Reading the distance or the scores", "target")
+        return self.array(np.stack([task.w_star for task in self.tasks], axis=-1))
+
+    @lazy
+    def target_outputs(self) -> Array:
+        """What the target says of each example, (T·M, K)."""
+        outputs = self.student.forward(self.targets, self._pool[0]).outputs
+        return outputs.swapaxes(0, 2).reshape(len(self.x), -1)
+
+    # Scales, which bring features and policies' inputs to about 1
+
+    @lazy
+    def weight_scale(self) -> float:
+        return self.task.init_std
+
+    @lazy
+    def input_scale(self) -> float:
+        return float(np.mean([task.x_rms for task in self.tasks]))
+
+    @lazy
+    def gradient_scale(self) -> float:
+        return float(self.label_scale * np.sqrt(self.input_size * self.input_scale**2 + 1) * 1.5)
+
+    @lazy
+    def neutral_label(self) -> float:
+        """Each entry of the uniform label; zero for regression."""
+        return 1 / self.loss.classes if self.loss.classes else 0.0
+
+    @lazy
+    def label_scale(self) -> float:
+        return 0.5 if self.loss.classes else float(self.task.y_train.std()) or 1.0
+
+    @lazy
+    def _validation(self) -> Batch:
+        self.require("Reading the validation loss", "validation")
+        splits, labels = [(task.x_val, task.y_val) for task in self.tasks], self.task.labels
+        if self.config.validate_on == "all":
+            splits = [
+                (np.concatenate([x, pool_x]), np.concatenate([labels(y), labels(pool_y)]))
+                for (x, y), (pool_x, pool_y) in zip(splits, self._pools, strict=True)
+            ]
+        return self.stack(splits)
+
+    @lazy
+    def _sq_lengths(self) -> Array:
+        return dot(self._pool[0], self._pool[0])
+
+
+@lru_cache(maxsize=4)
+def _tiled_target(data: TaskData, students: int) -> Array:
+    return read_only(data.targets.repeat(students, 1))

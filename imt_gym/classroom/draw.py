@@ -1,0 +1,34 @@
+"""The examples drawn for a step. No student is involved."""
+
+from imt_gym.arrays import Array, lazy
+from imt_gym.batch import Batch
+from imt_gym.classroom.data import TaskData
+
+
+class Draw:
+    """C rows of the pool for each of N students, gathered when first read."""
+
+    def __init__(self, data: TaskData, task: Array, rows: Array) -> None:
+        self.data, self.task, self.rows = data, task, rows
+
+    @lazy
+    def x(self) -> Array:
+        """(D, C, N)"""
+        return self.data.gather(self.data.x, self.rows, self.task)
+
+    @lazy
+    def y(self) -> Array:
+        """(K, C, N)"""
+        return self.data.gather(self.data.y, self.rows, self.task)
+
+    @lazy
+    def target_outputs(self) -> Array:
+        """What the target says of them, (K, C, N)."""
+        return self.data.gather(self.data.target_outputs, self.rows, self.task)
+
+    @lazy
+    def first(self) -> Batch:
+        """The first example, which is what plain SGD would be taught."""
+        if len(self.rows) == 1:
+            return Batch(self.x, self.y)
+        return self.data.examples(self.rows[:1], self.task)

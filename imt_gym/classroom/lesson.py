@@ -1,0 +1,65 @@
+"""The constants of an environment. `imt_gym.lessons` builds them from its options."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from imt_gym.arrays import lazy
+from imt_gym.classroom.capability import Capability
+from imt_gym.classroom.data import TaskData
+from imt_gym.classroom.update import UpdateRule
+from imt_gym.config import Config
+from imt_gym.needs import require
+from imt_gym.students import Loss, Student
+
+
+@dataclass(frozen=True, eq=False)
+class Lesson:
+    """Where `knowledge` hides w*, a lesson does not hold it, so nothing can leak it."""
+
+    config: Config
+    data: TaskData
+    student: Student
+    loss: Loss
+    rule: UpdateRule
+    capability: Capability
+    provides: frozenset[str]
+    """The keys of `imt_gym.needs.NEEDS` that hold here."""
+    steps: int
+    """The length of an episode."""
+    objective: str
+    """The unshaped reward, on which teachers are scored."""
+    shaped_reward: str
+    features: tuple[str, ...] = ()
+    columns: int = 0
+    """The width of an observation."""
+    lens: np.ndarray | None = None
+    """The map from the student's features to the teacher's own, if they differ (thesis §4.2)."""
+    through_lens: "Lesson | None" = None
+
+    @lazy
+    def as_teacher_sees(self) -> "Lesson":
+        """The lesson in the teacher's own features z, with its own optimum v*."""
+        return self.through_lens or self
+
+    def require(self, who: str, *needs: str) -> None:
+        require(who, needs, self.provides)
+
+    def option(self, name: str) -> Any:
+        """The value in effect of one of the environment's options; None if it is the default."""
+        if name in ("lr", "horizon", "batch_size", "features"):
+            return self.features if name == "features" else getattr(self.rule, name)
+        return getattr(self.config, name, self.config.capability_options.get(name))
+
+    @property
+    def floats_per_student(self) -> int:
+        """Roughly the largest arrays that a step makes, for sizing a class to the memory."""
+        weights = self.student.size * (1 + self.rule.optimizer.slots)
+        drawn = self.capability.draws * self.data.input_size
+        validated = len(self.data.task.x_val) * ("validation" in self.provides)
+        outputs = (self.capability.option_count + validated) * self.loss.outputs
+        return int(weights + drawn + outputs + self.columns)
+
+    def __deepcopy__(self, memo: dict[int, Any]) -> "Lesson":
+        return self

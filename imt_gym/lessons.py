@@ -1,0 +1,85 @@
+"""From an environment's keywords to its `Config`, and from that to its `Lesson`."""
+
+import dataclasses
+from typing import Any
+
+from imt_gym.capabilities import CAPABILITIES
+from imt_gym.classroom import Lesson
+from imt_gym.classroom.data import TaskData
+from imt_gym.classroom.update import UpdateRule
+from imt_gym.config import OPTIONS, Config
+from imt_gym.datasets.lens import make_lens, seen_through
+from imt_gym.datasets.task import Task
+from imt_gym.errors import as_names, check_choice, keywords
+from imt_gym.needs import KNOWLEDGE
+from imt_gym.observations import FEATURES, default_features, width
+from imt_gym.rewards import REWARDS
+
+
+def make_config(capability: str, **options: Any) -> Config:
+    """Sort an environment's keywords into its own and its capability's; fill in defaults."""
+    check_choice("capability", capability, CAPABILITIES)
+    own = keywords(CAPABILITIES[capability])
+    for name in options:
+        check_choice(f"option for {capability}:", name, [*own, "task", *OPTIONS])
+    options = {name: value for name, value in options.items() if value is not None}
+    knowledge = options.get("knowledge", "omniscient")
+    check_choice("knowledge", knowledge, KNOWLEDGE)
+    if "weights" not in KNOWLEDGE[knowledge]:
+        options.setdefault("init", "random")
+    options.setdefault(
+        "reward", "distance" if "target" in KNOWLEDGE[knowledge] else "validation_loss"
+    )
+    check_choice("reward", options["reward"], REWARDS)
+    if "features" in options:
+        options["features"] = as_names(options["features"])
+        for name in options["features"]:
+            check_choice("feature group", name, FEATURES)
+    chosen = {name: options.pop(name) for name in own if name in options}
+    return Config(capability, chosen, **options)
+
+
+def make_lesson(tasks: tuple[Task, ...], config: Config) -> Lesson:
+    """Compile the options, and refuse any part that needs what the others do not provide."""
+    if "target" not in KNOWLEDGE[config.knowledge]:
+        tasks = tuple(dataclasses.replace(t, w_star=0 * t.w0, notes=()) for t in tasks)
+    data, kind, reward = (
+        TaskData(tasks, config),
+        CAPABILITIES[config.capability],
+        REWARDS[config.reward],
+    )
+    data.require(config.capability, *kind.needs)
+    capability = kind(data, **config.capability_options)
+    rule = UpdateRule(data, config, "bounded" in capability.provides)
+    provides = capability.provides | data.provides | ({"plain"} if rule.bare_sgd else set())
+    steps = rule.horizon * rule.batch_size
+    lesson = Lesson(
+        config,
+        data,
+        data.student,
+        data.loss,
+        rule,
+        capability,
+        provides,
+        steps,
+        reward.objective,
+        reward.shaped,
+    )
+    lesson.require(f"reward={config.reward!r}", *reward.needs)
+
+    if config.teacher_features != "same":
+        lesson.require("teacher_features", "linear", "one_task")
+        lens = make_lens(config.teacher_features, data.input_size)
+        same = dataclasses.replace(config, teacher_features="same")
+        seen = make_lesson((seen_through(data.task, lens),), same)
+        lesson = dataclasses.replace(lesson, lens=lens, through_lens=seen)
+    features = default_features(lesson) if config.features is None else config.features
+    for name in features:
+        lesson.require(f"The feature {name!r}", *FEATURES[name].needs)
+    columns = sum(width(lesson, name) for name in features)
+    return dataclasses.replace(lesson, features=features, columns=columns)
+
+
+def vary(lesson: Lesson, **options: Any) -> Lesson:
+    """The same lesson with some options changed: `vary(lesson, device="cpu")` runs on torch."""
+    return make_lesson(lesson.data.tasks, dataclasses.replace(lesson.config, **options))

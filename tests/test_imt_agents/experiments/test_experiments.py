@@ -1,0 +1,224 @@
+"""Sweeps, the benchmark and the thesis's figures."""
+
+import csv
+import json
+import os
+import signal
+import subprocess
+import sys
+import time
+from pathlib import Path
+
+import numpy as np
+import pytest
+from scipy import stats
+from support import ROOT, SHORT, small_task
+
+from imt_agents import evaluate
+from imt_agents.experiments import tables
+from imt_agents.experiments.benchmark import benchmark
+from imt_agents.experiments.reproduce import reproduce
+from imt_agents.experiments.statistics import interquartile_mean
+from imt_agents.experiments.sweep import read_sweep, sweep
+from imt_gym import TeachingError
+
+TEACHERS = """
+import os, pathlib, signal
+
+class Raises:
+    def __init__(self, spec): ...
+    def act(self, observations, view):
+        raise RuntimeError("=broken")
+
+class DiesOnce:
+    def __init__(self, spec, marker=""):
+        if not pathlib.Path(marker).exists():
+            pathlib.Path(marker).touch()
+            os.kill(os.getpid(), signal.SIGKILL)
+    def act(self, observations, view):
+        return view.scores.argmin(1)
+"""
+SWEEP = f"""
+agents = ["greedy", "reinforce"]
+envs = ["{SHORT}"]
+seeds = [0, 1]
+episodes = 10
+[settings.reinforce]
+updates = 4
+gamma = [1.0, 0.9]
+"""
+
+
+def rows_of(path):
+    with Path(path).open(newline="") as file:
+        return list(csv.DictReader(file))
+
+
+def test_a_sweep_gives_the_same_numbers_on_any_number_of_cores_and_skips_what_is_done():
+    Path("sweep.toml").write_text(SWEEP)
+    rows = sweep("sweep.toml", "one", workers=1)
+    assert rows == sweep("sweep.toml", "two", workers=2)
+    assert [(row["agent"], row.get("gamma"), row["seed"]) for row in rows] == [
+        (agent, gamma, seed)
+        for agent, gamma in (("greedy", None), ("reinforce", 1.0), ("reinforce", 0.9))
+        for seed in (0, 1)
+    ]
+    assert rows[0]["mean_dist"] == evaluate("greedy", SHORT, 10).mean_dist
+    assert rows[2]["mean_dist"] == evaluate(f"one/jobs/{rows[2]['job']}", episodes=10).mean_dist
+
+    Path("sweep.toml").write_text(SWEEP.replace("0.9]", "0.5]"))
+    ran = []
+    assert sweep("sweep.toml", "one", on_job=lambda *progress: ran.append(progress))[:4] == rows[:4]
+    assert [done for done, *_ in ran] == [5, 6]
+
+
+def test_a_failed_job_or_a_killed_worker_stops_no_other(tmp_path):
+    Path("mine.py").write_text(TEACHERS)
+    Path("sweep.toml").write_text(f"""
+agents = ["mine.py:Raises", "mine.py:DiesOnce", "greedy"]
+envs = "{SHORT}"
+settings."mine.py:DiesOnce".marker = "{tmp_path}/died"
+""")
+    broken, revived, greedy = sweep("sweep.toml", "out")
+    assert broken["error"] == "RuntimeError: =broken"
+    assert Path("died").exists() and revived["mean_dist"] == greedy["mean_dist"]
+
+
+def test_a_sweep_completes_after_its_driver_is_killed():
+    Path("sweep.toml").write_text(SWEEP)
+    code = "from imt_agents.cli import main; main(['sweep', 'sweep.toml', '--out', 'out'])"
+    with subprocess.Popen([sys.executable, "-c", code], stderr=subprocess.DEVNULL) as driver:
+        while driver.poll() is None and not list(Path().glob("out/jobs/*/scores.npz")):
+            time.sleep(0.01)
+        os.kill(driver.pid, signal.SIGKILL)
+    assert not Path("out/results.csv").exists()
+    assert sweep("sweep.toml", "out") == sweep("sweep.toml", "unbroken")
+    assert len(rows_of("out/results.csv")) == len(list(Path("out/jobs").iterdir())) == 6
+
+
+@pytest.mark.parametrize(
+    ("text", "cause"),
+    [
+        ("agents = [", "not valid TOML"),
+        (SWEEP.replace("seeds", "seed"), "Did you mean 'seeds'"),
+        (SWEEP.replace('"greedy"', '"gredy"'), "Did you mean 'greedy'"),
+        (SWEEP.replace("settings.reinforce", "settings.ppo"), "Unknown agent"),
+        (SWEEP.replace("Label-", "Lable-"), "Unknown environment"),
+        (SWEEP.replace("[0, 1]", '["a"]'), "seed must be"),
+        (SWEEP + "".join(f"s{i} = [1, 2, 3]\n" for i in range(30)), "jobs"),
+        ("seeds = [0]", "needs agents"),
+    ],
+)
+def test_a_bad_sweep_file_is_named(text, cause):
+    Path("sweep.toml").write_text(text)
+    with pytest.raises(TeachingError, match=cause):
+        read_sweep(Path("sweep.toml"))
+
+
+def test_the_benchmark_scales_scores_and_counts_failures():
+    mine = f"{ROOT}/agents/custom_teacher.py:MyTeacher"
+    agents = ["sgd", "random", "planner", "reinforce", "unrolled", mine]
+    summary = benchmark("out", agents, seeds=1, problems=["label-short"])
+    found = summary["problems"]["label-short"]
+    assert (found["sgd"]["score"], found["planner"]["score"]) == (0, pytest.approx(1))
+    assert found["random"]["score"] < 0 < found[mine]["score"] < found["reinforce"]["score"]
+    assert (found["random"]["steps_to_threshold"], found["random"]["never_reached"]) == (None, 1)
+    assert "continuous" in summary["refused"]["unrolled"]["label-short"]
+    assert json.loads(Path("out/summary.json").read_text()) == summary
+
+    rows = rows_of("out/episodes.csv")
+    sgd, ours, best = (
+        np.array([float(row["return"]) for row in rows if row["agent"] == agent])
+        for agent in ("sgd", mine, "reference")
+    )
+    assert len(sgd) == len(ours) == 100
+    assert found[mine]["score"] == pytest.approx((ours - sgd).mean() / (best - sgd).mean())
+    assert all(
+        Path("out", name).stat().st_size
+        for name in ("results.md", "results.tex", "scores.png", "curves.png")
+    )
+
+
+def test_the_interquartile_mean_ignores_outliers_and_its_interval_is_seeded():
+    scores = np.array([[-50.0, 1, 2, 3], [4, 5, 6, 90]])[:, :, None]
+    found = interquartile_mean(scores)
+    assert (
+        found["iqm"] == 3.5
+        and found["low"] < 3.5 < found["high"]
+        and found == interquartile_mean(scores)
+    )
+    episodes = np.random.default_rng(0).normal(size=(1, 1, 400))
+    expected = stats.norm.interval(0.95, episodes.mean(), stats.sem(episodes.ravel()))
+    found = interquartile_mean(episodes)
+    np.testing.assert_allclose([found["low"], found["high"]], expected, atol=0.01)
+
+
+def test_users_text_stays_text_in_every_table():
+    tables.write_csv(Path("t.csv"), [{"=name": "=cmd()", "score": -1.5}])
+    assert rows_of("t.csv") == [{"'=name": "'=cmd()", "score": "-1.5"}]
+    assert (
+        tables.markdown([["a|b"], ["<i>*x*[y](z)"]])
+        == "| a\\|b |\n|---|\n| \\<i>\\*x\\*[y\\](z) |\n"
+    )
+    assert r"my\_agent \& 5\% \textbackslash{}input" in tables.latex([["my_agent & 5% \\input"]])
+
+
+def test_reproduce_draws_the_figures_that_are_asked_for():
+    scores = reproduce("out", ["2.2", "2.6"], task="MoonsShort")
+    (final,) = (
+        {name: row["final_sq_dist"] for name, row in figure.items()} for figure in scores.values()
+    )
+    assert max(final["Joint"], final["LAST"]) < 1e-6 < final["DHT"] < final["IMT"] < final["SGD"]
+    assert sorted(path.name for path in Path("out").glob("[!.]*")) == [
+        "figure-2.2.png",
+        "figure-2.6.png",
+        "scores.json",
+    ]
+
+
+def test_a_changed_task_file_or_teacher_makes_a_new_job():
+    Path("sweep.toml").write_text(
+        'agents = "mine.py:Raises"\nenvs = "IMT/Label-v0"\ntask = ["a.npz", "Moons"]'
+    )
+
+    def names(l2, teachers):
+        small_task(l2=l2).save("a.npz")
+        Path("mine.py").write_text(teachers)
+        return {job.name for job in read_sweep(Path("sweep.toml"))}
+
+    first = names(0.1, TEACHERS)
+    assert len(first) == 2 and first == names(0.1, TEACHERS)
+    assert len(first & names(0.2, TEACHERS)) == 1 and not first & names(0.1, TEACHERS + "# edited")
+
+
+def test_a_job_reads_beside_its_teacher_and_runs_again_when_any_of_that_changes():
+    Path("mine").mkdir()
+    Path("mine/teacher.py").write_text("""
+import pathlib, numpy as np, helper
+class Mine:
+    def __init__(self, spec): ...
+    def act(self, observations, view):
+        action = int(pathlib.Path(__file__).with_name("action.txt").read_text())
+        return np.full(view.num_students, action + helper.MORE)
+    def learn(self, make_env, steps, report): ...
+""")
+    Path("sweep.toml").write_text(
+        f'agents = "mine/teacher.py:Mine"\nenvs = "{SHORT}"\nepisodes = 2'
+    )
+    ran = []
+    for action, more in ((0, 0), (0, 0), (0, 1), (1, 1)):
+        Path("mine/action.txt").write_text(str(action))
+        Path("mine/helper.py").write_text(f"MORE = {more}")
+        (row,) = sweep("sweep.toml", "out", on_job=lambda *job: ran.append(job))
+        assert row["mean_dist"] == evaluate("constant", SHORT, 2, action=action + more).mean_dist
+        Path("out/jobs", row["job"], f"notes{action}.txt").touch()
+    folder = Path("out/jobs", row["job"])
+    assert len(ran) == 3 and (folder / "notes0.txt").exists()
+    assert json.loads((folder / "config.json").read_text())["agent"] == "mine/teacher.py:Mine"
+
+
+def test_a_job_asks_for_a_gpu_if_it_uses_one():
+    Path("sweep.toml").write_text(
+        f'agents = "sgd"\nenvs = "{SHORT}"\noptions.device = ["cpu", "cuda"]'
+    )
+    assert [job.gpus for job in read_sweep(Path("sweep.toml"))] == [0, 1]

@@ -1,0 +1,92 @@
+import numpy as np
+import pytest
+from support import LINEAR, small_task
+
+from imt_agents import evaluate
+from imt_agents.env_setup import EnvSetup
+from imt_agents.protocol import act_and_step
+from imt_agents.teachers.building import make_teacher
+from imt_gym import TeachingError
+
+
+def hidden(agent, capability="Select", kind="logistic", bias=True, **options):
+    options = {"task": small_task(kind, bias), "init": "random", "horizon": 40} | options
+    if agent != "greedy":
+        options["knowledge"] = "hidden_student"
+    return evaluate(agent, f"IMT/{capability}-v0", 20, env_kwargs=options)
+
+
+@pytest.mark.parametrize("kind", LINEAR)
+@pytest.mark.parametrize("capability", ["Select", "Mixup", "LabelSynthesis"])
+@pytest.mark.parametrize("bias", [True, False])
+def test_after_one_exam_active_is_the_omniscient_teacher(kind, capability, bias):
+    active = hidden("active", capability, kind, bias, teacher_features="rotated")
+    np.testing.assert_allclose(
+        active.sq_dist, hidden("greedy", capability, kind, bias).sq_dist, atol=1e-5
+    )
+    assert set(active.queries) == {3 + bias}
+
+
+@pytest.mark.parametrize("kind", ["logistic", "least_squares"])
+@pytest.mark.parametrize("bias", [True, False])
+def test_signs_alone_give_active_the_weights(kind, bias):
+    options = {"task": small_task(kind, bias), "knowledge": "hidden_student", "answers": "sign"}
+    teacher, setup, _ = make_teacher("active", EnvSetup("IMT/Select-v0", options))
+    students = setup.episodes(30)
+    students.reset(0)
+    for _ in range(4):
+        act_and_step(teacher, students)
+    np.testing.assert_allclose(teacher.copy.T, students.weights(), atol=1e-5)
+
+
+@pytest.mark.parametrize("kind", LINEAR)
+def test_imitation_and_surrogate_close_much_of_the_gap(kind):
+    sgd, greedy, imitation, surrogate = (
+        hidden(agent, kind=kind, candidates="all")
+        for agent in ("sgd", "greedy", "imitation", "surrogate")
+    )
+    gap = sgd.mean_dist - greedy.mean_dist
+    assert sgd.mean_dist - imitation.mean_dist > 0.5 * gap
+    assert sgd.mean_dist - surrogate.mean_dist > 0.3 * gap
+    assert (set(imitation.queries), set(surrogate.queries)) == ({39}, {40 * 45})
+
+
+@pytest.mark.parametrize(
+    ("agent", "options", "cause"),
+    [
+        ("greedy", {"knowledge": "hidden_student"}, "greedy needs the student's weights"),
+        ("greedy", {"knowledge": "hidden_target"}, "greedy needs the target"),
+        ("active", {"knowledge": "hidden_both"}, "needs the target"),
+        ("imitation", {"knowledge": "hidden_student", "answers": "sign"}, "real-valued"),
+    ],
+)
+def test_a_teacher_that_needs_more_than_it_is_given_is_refused(agent, options, cause):
+    with pytest.raises(TeachingError, match=cause):
+        evaluate(agent, "IMT/Select-Moons-v0", env_kwargs=options)
+
+
+def test_the_performative_teacher_lowers_the_loss_faster_than_its_control():
+    options = {
+        "task": small_task("mlp", l2=0.0),
+        "knowledge": "hidden_target",
+        "horizon": 25,
+        "lr": 0.02,
+    }
+    performative, control = (
+        evaluate(a, "IMT/Perturb-v0", 8, env_kwargs=options) for a in ("performative", "random")
+    )
+    assert performative.train_loss[:, -1].mean() < control.train_loss[:, -1].mean()
+
+
+def test_each_exam_puts_actives_copy_right_again():
+    options = {"task": small_task(), "knowledge": "hidden_student"}
+    teacher, setup, _ = make_teacher(
+        "active", EnvSetup("IMT/Select-v0", options), {"exam_every": 4}
+    )
+    students, drifted = setup.episodes(40), []
+    students.reset(0)
+    for _ in range(12):
+        act_and_step(teacher, students)
+        drifted.append(not np.allclose(teacher.copy.T, students.weights()))
+        teacher.copy = teacher.copy + 1
+    assert drifted == [False, True, True, True] * 3 and set(students.queries) == {3 * 4}

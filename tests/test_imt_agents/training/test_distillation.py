@@ -1,0 +1,69 @@
+import numpy as np
+import pytest
+
+from imt_agents import distil, evaluate
+from imt_agents.training.distillation import score_set
+from imt_gym import Task
+
+
+@pytest.mark.parametrize(
+    ("learn", "method"),
+    [("inputs", "unroll"), ("labels", "unroll"), ("both", "unroll"), ("inputs", "match")],
+)
+def test_a_distilled_set_teaches_better_than_real_examples_and_replays_in_an_environment(
+    learn, method
+):
+    sets = [
+        distil("Digits", None, learn, method, updates=25, student_steps=10, seed=s) for s in (0, 1)
+    ]
+    real = [distil("Digits", method="real", student_steps=10, seed=seed) for seed in (0, 1)]
+    ours, theirs = (np.mean([score_set(t)["test_loss"] for t in tasks]) for tasks in (sets, real))
+    assert ours < theirs
+    made, scores = sets[0], score_set(sets[0])
+
+    class InOrder:
+        def act(self, observations, view):
+            return view.step % 10
+
+    made.save("set.npz")
+    assert Task.load("set.npz").x_train.shape == (10, 64)
+    replayed = evaluate(
+        InOrder(), "IMT/Select-v0", 1, env_kwargs={"task": "set.npz", "candidates": "all"}
+    )
+    assert replayed.test_loss[0, -1] == pytest.approx(scores["test_loss"])
+
+
+def unbalanced(features):
+    rng = np.random.default_rng(0)
+    x = rng.normal(size=(3000, features))
+    y = x[:, 0] + rng.normal(size=3000) > 1.8
+    return Task.from_arrays(x[:2000], y[:2000], x[2000:], y[2000:]), 1 - y[2000:].mean()
+
+
+@pytest.mark.parametrize("method", ["unroll", "match"])
+def test_a_distilled_set_keeps_the_classes_shares(method):
+    task, guessing = unbalanced(5)
+    made = distil(task, method=method, updates=60)
+    assert made.y_train.mean() == pytest.approx(task.y_train.mean(), abs=0.02)
+    assert score_set(made)["test_accuracy"] > guessing - 0.01
+    with pytest.warns(UserWarning, match="too few"):
+        distil(task, 2, updates=1)
+
+
+def test_a_coreset_does_not_lose_to_guessing_on_unbalanced_classes():
+    task, guessing = unbalanced(30)
+    options = {"task": task, "candidates": "all"}
+    result = evaluate("coreset", "IMT/Select-v0", 8, env_kwargs=options, curve_points=1)
+    assert result.summary()["test_accuracy"] > guessing - 0.01
+
+
+@pytest.mark.parametrize("student", ["least_squares", "mlp"])
+@pytest.mark.parametrize("method", ["real", "unroll", "match"])
+def test_no_distilled_set_diverges(student, method):
+    rng = np.random.default_rng(0)
+    hidden = rng.normal(size=(300, 1))
+    x, y = hidden + 0.4 * rng.normal(size=(300, 20)), hidden[:, 0]
+    task = Task.from_arrays(x[:200], y[:200], x[200:], y[200:], student=student, lr=0.01)
+    made = distil(task, method=method, updates=30)
+    loss = evaluate("sgd", "IMT/Filter-v0", 20, env_kwargs={"task": made}, curve_points=1).test_loss
+    assert loss[:, -1].max() < loss[0, 0]
