@@ -87,8 +87,10 @@ def cast(array: Array, dtype: Any) -> Array:
 
 
 def tensor(array: Array) -> "Tensor":
-    """`array` for torch's own functions; NumPy's is copied to the CPU."""
-    return array if is_tensor(array) else to_device(array, "cpu")  # type: ignore[return-value]
+    """`array` for torch's own functions. It shares NumPy's memory, unless that is read-only."""
+    if is_tensor(array):
+        return array
+    return sys.modules["torch"].from_numpy(array if array.flags.writeable else array.copy("K"))
 
 
 def from_torch(values: "Tensor") -> Array:
@@ -105,6 +107,11 @@ def like(values: ArrayLike, other: Array) -> Array:
     """NumPy `values` on the device, and in the precision, of `other`."""
     device = None if isinstance(other, np.ndarray) else str(other.device)
     return cast(to_device(values, device), other.dtype)
+
+
+def contiguous(array: Array) -> Array:
+    """`array` in C order, in which sums over a short first axis are several times faster."""
+    return np.ascontiguousarray(array) if isinstance(array, np.ndarray) else array.contiguous()
 
 
 def take(table: Array, rows: Array, axis: int = 0) -> Array:
@@ -169,4 +176,6 @@ def softmax(logits: Array) -> Array:
 def pick(values: Array, choices: Array) -> Array:
     """From `values` (..., C, N), each student's `choices` (Q, N), as (..., Q, N)."""
     students = namespace(values).arange(values.shape[-1], device=values.device)
+    if isinstance(values, np.ndarray) and values.flags.c_contiguous:  # several times as fast
+        return values.reshape(*values.shape[:-2], -1).take(choices * len(students) + students, -1)
     return values[..., choices, students]

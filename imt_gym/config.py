@@ -48,16 +48,31 @@ class Config:
     answers: str = "real"
     validate_on: str = "held_out"
     device: str | None = None
+    whole_batch: bool = False
+    shared_action: bool = False
+    warmup: float = 0.0
+    class_weight: tuple[float, ...] | str | None = None
+    validate_every: int | None = None
 
     def __post_init__(self) -> None:
         for name, choices in CHOICES.items():
             check_choice(name, getattr(self, name), choices)
-        for name, limit in (("horizon", MAX_HORIZON), ("batch_size", 4096)):
+        for name, limit in (
+            ("horizon", MAX_HORIZON),
+            ("batch_size", 4096),
+            ("validate_every", MAX_HORIZON),
+        ):
             if getattr(self, name) is not None:
                 check_count(name, getattr(self, name), 1, limit)
         for name, high in (("lr", 1e6), ("init_std", MAX_MAGNITUDE), ("screen", 1)):
             if getattr(self, name) is not None:
                 check_number(name, getattr(self, name), 1e-30, high)
+        for name in ("whole_batch", "shared_action"):
+            if not isinstance(getattr(self, name), bool):
+                raise TeachingError(f"{name} must be True or False, not {getattr(self, name)!r}.")
+        if self.shared_action and not self.whole_batch:
+            raise TeachingError("shared_action needs whole_batch=True.")
+        check_number("warmup, a share of the horizon,", self.warmup, 0, 0.99)
         check_number("momentum", self.momentum, 0, 0.9999)
         if self.skip is not None:
             if not isinstance(self.skip, list | tuple) or len(self.skip) != 2:

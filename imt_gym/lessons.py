@@ -3,7 +3,7 @@
 import dataclasses
 from typing import Any
 
-from imt_gym.capabilities import CAPABILITIES
+from imt_gym.capabilities import CAPABILITIES, make_capability
 from imt_gym.classroom import Lesson
 from imt_gym.classroom.data import TaskData
 from imt_gym.classroom.update import UpdateRule
@@ -15,6 +15,9 @@ from imt_gym.needs import KNOWLEDGE
 from imt_gym.observations import FEATURES, default_features, width
 from imt_gym.rewards import REWARDS
 
+VALIDATIONS = 10
+"""By default, how often an episode of whole batches is measured on the validation split."""
+
 
 def make_config(capability: str, **options: Any) -> Config:
     """Sort an environment's keywords into its own and its capability's; fill in defaults."""
@@ -23,6 +26,8 @@ def make_config(capability: str, **options: Any) -> Config:
     for name in options:
         check_choice(f"option for {capability}:", name, [*own, "task", *OPTIONS])
     options = {name: value for name, value in options.items() if value is not None}
+    if "whole_batch" in CAPABILITIES[capability].needs:
+        options.setdefault("whole_batch", True)
     knowledge = options.get("knowledge", "omniscient")
     check_choice("knowledge", knowledge, KNOWLEDGE)
     if "weights" not in KNOWLEDGE[knowledge]:
@@ -43,28 +48,21 @@ def make_lesson(tasks: tuple[Task, ...], config: Config) -> Lesson:
     """Compile the options, and refuse any part that needs what the others do not provide."""
     if "target" not in KNOWLEDGE[config.knowledge]:
         tasks = tuple(dataclasses.replace(t, w_star=0 * t.w0, notes=()) for t in tasks)
-    data, kind, reward = (
-        TaskData(tasks, config),
-        CAPABILITIES[config.capability],
-        REWARDS[config.reward],
-    )
-    data.require(config.capability, *kind.needs)
-    capability = kind(data, **config.capability_options)
+    data, reward = TaskData(tasks, config), REWARDS[config.reward]
+    capability = make_capability(data, config)
     rule = UpdateRule(data, config, "bounded" in capability.provides)
-    provides = capability.provides | data.provides | ({"plain"} if rule.bare_sgd else set())
-    steps = rule.horizon * rule.batch_size
-    lesson = Lesson(
-        config,
-        data,
-        data.student,
-        data.loss,
-        rule,
-        capability,
-        provides,
-        steps,
-        reward.objective,
-        reward.shaped,
+    plain = rule.bare_sgd and not config.whole_batch
+    every = config.validate_every or (
+        max(rule.horizon // VALIDATIONS, 1) if config.whole_batch else 1
     )
+    lesson = Lesson(
+        config, data, data.student, data.loss, rule, capability,
+        provides=capability.provides | data.provides | ({"plain"} if plain else set()),
+        steps=rule.horizon * rule.period,
+        objective=reward.objective,
+        shaped_reward=reward.shaped,
+        validate_every=every * rule.period,
+    )  # fmt: skip
     lesson.require(f"reward={config.reward!r}", *reward.needs)
 
     if config.teacher_features != "same":

@@ -16,6 +16,15 @@ NEEDS = {
     "target": "the target w*, which this `knowledge` setting hides",
     "validation": "the validation split: set reward='validation_loss' or 'validation_accuracy'",
     "progress": "to see how well the student does, which 'hidden_student' leaves to queries",
+    "target_weights": "weights w*, but this task's target is a model: use the output_ features",
+    "jacobians": "each example's own gradient, which BatchNorm or dropout in training mode, and "
+    "layers such as LSTMs, do not give: use the output_ features, or call .eval() on the module",
+    "separate_examples": "a module that treats each example on its own, unlike BatchNorm in "
+    "training mode: pass whole_batch=True, or call .eval() on the module",
+    "real_inputs": "inputs that can be blended or made up, and this student's are whole-number ids",
+    "one_example": "steps of one example: leave whole_batch unset",
+    "whole_batch": "whole batches: pass whole_batch=True",
+    "row_history": "each row's history, which Curate keeps",
     "classes": "a classification task",
     "linear": "a linear student",
     "one_output": "a student with one output: logistic or least squares",

@@ -11,7 +11,10 @@ from imt_gym.errors import TeachingError, suggestion
 if TYPE_CHECKING:
     from imt_gym.env.sb3 import TeachingVecEnv
 
-GENERAL = tuple(name for name in CAPABILITIES if name != "Perturb")
+GENERAL = tuple(name for name in CAPABILITIES if name not in ("Perturb", "Curate"))
+BATCHED = tuple(name for name, kind in CAPABILITIES.items() if kind.batches)
+ADAM = {"whole_batch": True, "optimizer": "adam", "schedule": "cosine", "warmup": 0.05}
+NOISY = tuple(name for name in BATCHED if name != "Distill"), ADAM | {"knowledge": "hidden_target"}
 
 PAIRS: dict[str, tuple[tuple[str, ...], dict[str, Any]]] = {
     "Moons": (GENERAL, {}),
@@ -21,12 +24,16 @@ PAIRS: dict[str, tuple[tuple[str, ...], dict[str, Any]]] = {
     "Digits": (GENERAL, {}),
     "NoisyDigits": (("Filter", "Reweight", "Select"), {"knowledge": "hidden_target"}),
     "Mnist35Pixels": (("InputSynthesis",), {}),
-    "MnistMlp": (tuple(CAPABILITIES), {}),
+    "MnistMlp": ((*GENERAL, "Perturb"), {}),
     "Lessard": (
         ("JointSynthesis",),
         {"constraint": "ball", "radius": 1.0, "label_radius": 1.0, "reward": "final"},
     ),
     "MoonsFamily": (GENERAL, {"init": "random"}),
+    "Clusters": NOISY,
+    "MnistCnn": (BATCHED, ADAM),
+    "FashionCnn": (BATCHED, ADAM),
+    "NoisyFashionCnn": NOISY,
 }
 """For each built-in task, the capabilities that make sense on it, and its default options."""
 

@@ -3,9 +3,8 @@
 from collections.abc import Callable
 from typing import NamedTuple
 
-from imt_gym.arrays import Array, cast
+from imt_gym.arrays import Array
 from imt_gym.classroom import Moment
-from imt_gym.students.losses import correct
 
 
 class Reward(NamedTuple):
@@ -46,8 +45,7 @@ def validation_progress(before: Moment, after: Moment) -> Array:
 
 
 def validation_accuracy(before: Moment, after: Moment) -> Array:
-    probe = after.validation
-    return cast(correct(probe.forward.outputs, probe.batch.y), probe.residual.dtype).mean(0)
+    return after.validation_scores[1]
 
 
 REWARDS = {

@@ -3,6 +3,7 @@
 Both are limited by `knowledge`. A view's arrays are read-only and have the student first.
 """
 
+import math
 from typing import Any
 
 import numpy as np
@@ -10,9 +11,11 @@ import numpy as np
 from imt_gym.arrays import Array, cast, dot, lazy, namespace, read_only, to_numpy
 from imt_gym.batch import Batch, student_first
 from imt_gym.classroom import Lesson, Moment, scoring
+from imt_gym.classroom.draw import Draw
 from imt_gym.classroom.scoring import greedy_goal
-from imt_gym.errors import TeachingError
-from imt_gym.observations import feature_names, observation_space
+from imt_gym.errors import TeachingError, check_choice
+from imt_gym.observations import FEATURES, Layout, feature_names, layout, observation_space
+from imt_gym.students.base import run
 
 
 class Spec:
@@ -34,11 +37,16 @@ class Spec:
         )
         self.weight_count = self.lesson.student.size
         self.steps = lesson.steps
-        """The length of an episode: horizon × batch_size."""
+        """The length of an episode: horizon × batch_size or, on whole batches, horizon."""
 
     @property
     def feature_names(self) -> tuple[str, ...]:
         return feature_names(self.lesson)
+
+    @lazy
+    def layout(self) -> Layout:
+        """Which columns of an observation describe each example or action, and which are shared."""
+        return layout(self.lesson)
 
     def require(self, who: str, *needs: str) -> None:
         """Refuse, with the reason, an environment that lacks one of `needs`."""
@@ -55,7 +63,7 @@ class View:
 
     @property
     def step(self) -> Array:
-        """Examples taught so far, (N,)."""
+        """Steps taken so far, (N,)."""
         return read_only(self._moment.state.step)
 
     @property
@@ -85,35 +93,54 @@ class View:
         shape = (self.num_students, target.shape[1])
         return read_only(namespace(target).broadcast_to(target, shape))
 
+    @property
+    def target_outputs(self) -> Array:
+        """What the target says of the examples drawn, (N, draws, K): logits or numbers."""
+        draw = Draw(self._known.data, self._moment.task, self._moment.rows)
+        return draw.target_outputs.swapaxes(0, 2)
+
+    def feature(self, name: str) -> Array:
+        """Any group of the observation, (N, columns). It shares the step's forward pass."""
+        check_choice("feature group", name, FEATURES)
+        self._moment.lesson.require(f"The feature {name!r}", *FEATURES[name].needs)
+        return read_only(FEATURES[name].compute(self._moment).T)
+
     @lazy
     def scores(self) -> Array:
-        """Each action's G (eq. 2.4), (N, actions): the change in ‖δ‖² that it would bring."""
-        core, goal = self.core, greedy_goal(self.core)
+        """Each action's G (eq. 2.4), (N, actions): the change in ‖δ‖² that it would bring.
+
+        Where the student or the target has no such thing, it is G in output space.
+        """
+        core = self.core
+        if not self._known.provides >= {"jacobians", "target_weights"}:
+            return self._by_action(-self.feature("output_scores").T)
+        goal = greedy_goal(core)
         regardless = dot(goal.displacement, goal.displacement) - core.sq_distance
-        return read_only((scoring.scores(core.options, goal) + regardless).T)
+        return read_only(self._by_action(scoring.scores(core.options, goal) + regardless))
 
     def project(self, direction: Any) -> Array:
         """⟨direction, g⟩ for each action, (N, actions), given one direction (P,) or (N, P)."""
         columns = self._columns("direction", direction, self._known.student.size)
-        return scoring.project(self.core, self.core.options, columns).T
+        return self._by_action(scoring.project(self.core, self.core.options, columns))
 
     def encode(self, *, lam: Any = None, x: Any = None, y: Any = None) -> Array:
-        """The actions nearest to λ, or to an input and a label: one for all, or one for each.
+        """The actions nearest to λ, or to an input and a label: for all, or for each student.
 
+        On whole batches they may be given for each example too, (N, B, ...).
         An input or label that is left out is that of the example drawn.
         """
         lesson = self._known
         if ("dial" in lesson.provides) == (lam is None):
             given = "lam" if lam is None else "x or y"
             raise TeachingError(f"On {lesson.config.capability}, encode takes {given}.")
-        blank = lesson.data.array(np.zeros((1, self.num_students)))
+        blank = lesson.data.array(np.zeros((lesson.data.per_step, self.num_students)))
         sees = "weights" in lesson.provides  # encoding reads the weights only where they are known
-        moment = self.core if sees else self.imagine(blank)
+        moment = self.core if sees else self.imagine(blank[:1])
         if lam is not None:
-            wanted = self._columns("lam", lam, 1) + blank
+            wanted = self._per_example("lam", lam, 1)[0] + blank
         else:
-            x = moment.first.x if x is None else self._columns("x", x, len(moment.x))[:, None]
-            y = moment.first.y if y is None else self._columns("y", y, len(moment.y))[:, None]
+            x = moment.first.x if x is None else self._per_example("x", x, len(moment.x))
+            y = moment.first.y if y is None else self._per_example("y", y, len(moment.y))
             wanted = Batch(x + blank, y + blank)
         return as_actions(lesson.capability.encode(moment, wanted))
 
@@ -126,6 +153,7 @@ class View:
         moment, lesson = self._moment, self._moment.lesson
         asked, wanted = (x, (self._known.data.input_size,)) if rows is None else (rows, ())
         asked = to_numpy(asked)
+        asked = asked.reshape(*asked.shape[:2], -1) if asked.ndim > 3 else asked
         if asked.ndim < 2 or len(asked) not in (1, self.num_students) or asked.shape[2:] != wanted:
             raise TeachingError(
                 f"Query with x of shape (students, queries, features) or rows of shape "
@@ -142,7 +170,9 @@ class View:
                 f"Rows must be whole numbers below the pool's {lesson.data.pool_size}."
             )
         self._queries += inputs.shape[1]
-        outputs = lesson.student.forward(moment.state.weights, inputs).outputs.swapaxes(0, 2)
+        outputs = run(
+            lesson.student, moment.state.weights, inputs, moment.state.carried
+        ).outputs.swapaxes(0, 2)
         return outputs if lesson.config.answers == "real" else namespace(outputs).sign(outputs)
 
     @property
@@ -161,7 +191,7 @@ class View:
         """This step in the pure core, student last. Nothing done to it moves the real student."""
         real = self._moment
         self._known.require("Reading this from the view", "weights")
-        return Moment(real.lesson, real.state.map(read_only), read_only(real.rows))
+        return Moment(real.lesson, real.state.map(read_only), read_only(real.rows), real.history)
 
     def _columns(self, name: str, values: Any, size: int) -> Array:
         """One vector, or one for each student, as (size, 1) or (size, N)."""
@@ -173,15 +203,33 @@ class View:
             )
         return array.reshape(-1, size).T
 
+    def _per_example(self, name: str, values: Any, size: int) -> Array:
+        """As `_columns`, or one for each example of each batch, as (size, 1 or B, 1 or N)."""
+        array, batch = (
+            self._known.data.array(values),
+            (self.num_students, self._known.data.per_step),
+        )
+        if tuple(array.shape[:2]) == batch and math.prod(array.shape[2:]) == size:
+            return array.reshape(*batch, size).swapaxes(0, 2)
+        return self._columns(name, values, size)[:, None]
+
+    def _by_action(self, values: Array) -> Array:
+        """A number for each option, as (N, actions) or, on whole batches, (N, B, actions)."""
+        levels = self._known.capability.levels
+        return values.reshape(levels, -1, values.shape[1]).swapaxes(0, 2) if levels else values.T
+
     def _public(self, batch: Batch) -> Batch:
-        return student_first(batch, self.num_students)
+        x, y, weight = student_first(batch, self.num_students)
+        return Batch(self._known.data.shaped(x), y, weight)
 
 
 def as_actions(actions: Array) -> Array:
     """Core actions in the shape and precision that an environment takes."""
-    return actions[0] if actions.ndim == 2 else cast(unstacked(actions), namespace(actions).float32)
+    return flattened(actions if actions.ndim == 2 else cast(actions, namespace(actions).float32))
 
 
-def unstacked(actions: Array) -> Array:
-    """Core actions (1, N) or (size, 1, N) as `step` takes them: (N,) or (N, size)."""
-    return actions[0] if actions.ndim == 2 else actions[:, 0].T
+def flattened(actions: Array) -> Array:
+    """Core actions (C, N) or (size, C, N) as `step` takes them; see `Capability.unflatten`."""
+    if actions.ndim == 3:
+        return actions.swapaxes(0, 2).reshape(actions.shape[2], -1)
+    return actions[0] if len(actions) == 1 else actions.T

@@ -1,14 +1,17 @@
 """Small tasks, and PyTorch's own training loop as the oracle."""
 
+import dataclasses
 from functools import cache
 from pathlib import Path
 
 import gymnasium as gym
 import numpy as np
+import pytest
 import torch
 import torch.nn.functional as F
 
 from imt_gym import Task
+from imt_gym.datasets import fashion, load_tasks
 
 ROOT = Path(__file__).parent.parent
 LINEAR = ("logistic", "softmax", "least_squares")
@@ -49,6 +52,25 @@ def cases(students):
         if student != "least_squares"
         or (capability != "Smoothing" and options.get("constraint") != "onehot")
     ]
+
+
+def ids(env_ids):
+    needs_data = pytest.mark.skipif(not fashion.folder().is_dir(), reason="needs Fashion-MNIST")
+    return [pytest.param(name, marks=[needs_data] * ("Fashion" in name)) for name in env_ids]
+
+
+def quickly(env_id):
+    """Options that spare a convolutional task the fitting of w*, or a long run of its target."""
+    name = env_id.split("-")[1]
+    return {"task": _cut_down(name)} if name.endswith("Cnn") else {}
+
+
+@cache
+def _cut_down(name):
+    (task,) = load_tasks(name)
+    splits = {f"{a}_{b}": getattr(task, f"{a}_{b}")[:200] for a in "xy" for b in ("train", "val")}
+    known = {} if task.target.in_outputs else {"w_star": 1.1 * task.w0}
+    return dataclasses.replace(task, **splits, **known, held_out=np.zeros(0))
 
 
 def data(kind, rows=60, features=3, seed=0):

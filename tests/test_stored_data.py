@@ -6,12 +6,13 @@ The files under fixtures/format_1 are never rewritten. For a new id, add its tra
 """
 
 import json
+import re
 import shutil
 
 import gymnasium as gym
 import numpy as np
 import pytest
-from support import ROOT
+from support import ROOT, ids, quickly
 
 from imt_agents import evaluate, train
 from imt_agents.runs.folder import RunFolder
@@ -26,16 +27,18 @@ def trajectory(env_id):
     options = {} if "task" in ENVIRONMENTS[env_id] else {"task": FORMAT_1 / "task.npz"}
     if env_id == "IMT/Perturb-v0":
         options = {"task": "MnistMlp"}
-    env = gym.make(env_id, **options)
+    env = gym.make(env_id, **options | quickly(env_id))
     env.reset(seed=0)
     space, steps = env.action_space, []
     for step in range(5):
+        if isinstance(space, gym.spaces.MultiDiscrete):
+            space = gym.spaces.Discrete(space.nvec[0])
         action = (
             np.sin(step + np.arange(*space.shape), dtype=np.float32)
             if space.shape
             else (step + 1) % space.n
         )
-        observation, reward, *_ = env.step(action)
+        observation, reward, *_ = env.step(action + np.zeros(env.action_space.shape, int))
         columns = np.arange(len(observation))
         steps.append(
             [
@@ -46,10 +49,10 @@ def trajectory(env_id):
     return steps
 
 
-@pytest.mark.parametrize("env_id", ENVIRONMENTS)
+@pytest.mark.parametrize("env_id", ids(ENVIRONMENTS))
 def test_each_id_follows_its_stored_trajectory(env_id):
     # A network's w* is trained in float32, so it differs a little from one processor to another.
-    tolerance = 0.03 if "Mlp" in env_id or "Perturb" in env_id else 1e-4
+    tolerance = 0.03 if re.search("Mlp|Perturb|Cnn|Clusters", env_id) else 1e-4
     stored = json.loads(TRAJECTORIES.read_text())[env_id]
     np.testing.assert_allclose(trajectory(env_id), stored, atol=tolerance, rtol=tolerance)
 

@@ -52,9 +52,8 @@ class Saveable(Protocol):
     def load(self, folder: Path) -> None: ...
 
 
-def act_and_step(teacher: Teacher, episodes: Episodes) -> tuple[Any, Array]:
-    """Let `teacher` teach one step. Returns its actions and the rewards."""
+def next_actions(teacher: Teacher, episodes: Episodes) -> Any:
+    """The teacher's actions for the next step."""
     if episodes.clock == 0 and hasattr(teacher, "reset"):
         teacher.reset(np.ones(episodes.students, bool))
-    actions = teacher.act(episodes.observe(), episodes.view())
-    return actions, episodes.step(actions)
+    return teacher.act(episodes.observe(), episodes.view())

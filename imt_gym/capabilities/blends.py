@@ -12,7 +12,7 @@ class Smoothing(Dial):
     """λ·y + (1 − λ)·uniform."""
 
     needs = ("classes",)
-    keeps_inputs = True
+    keeps_inputs = batches = True
 
     def blend(self, moment: Predicted, lam: Array) -> Batch:
         return Batch(moment.x, lam * moment.y + (1 - lam) * moment.data.neutral_label)
@@ -22,7 +22,7 @@ class Distill(Dial):
     """λ·y + (1 − λ)·the target model's prediction, whose logits are divided by `temperature`."""
 
     needs = ("target",)
-    keeps_inputs = True
+    keeps_inputs = batches = True
 
     def __init__(
         self, data: TaskData, levels: int = 3, continuous: bool = False, temperature: float = 1.0
@@ -41,8 +41,9 @@ class Distill(Dial):
 class Mixup(Dial):
     """λ·(x₁, y₁) + (1 − λ)·(x₂, y₂)."""
 
-    draws = 2
+    needs = ("real_inputs",)
+    draws, batches = 2, True
 
     def blend(self, moment: Predicted, lam: Array) -> Batch:
-        x, y, rest = moment.x, moment.y, 1 - lam
-        return Batch(lam * x[:, :1] + rest * x[:, 1:], lam * y[:, :1] + rest * y[:, 1:])
+        x, y, rest, half = moment.x, moment.y, 1 - lam, len(moment.rows) // 2
+        return Batch(lam * x[:, :half] + rest * x[:, half:], lam * y[:, :half] + rest * y[:, half:])

@@ -16,7 +16,7 @@ from imt_gym.errors import TeachingError, check_count
 class Label(Capability):
     """Two classes: P(class 1) from 0 to 1. More: the simplex grid. Numbers: offsets to ±1 s.d."""
 
-    keeps_inputs = True
+    keeps_inputs = batches = True
 
     def __init__(self, data: TaskData, levels: int = 3) -> None:
         check_count("levels", levels, 2, MAX_LEVELS)

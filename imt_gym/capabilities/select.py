@@ -1,6 +1,6 @@
 """`Select`: the teacher picks one real example (thesis §2.2.1)."""
 
-from imt_gym.arrays import Array, dot, pick
+from imt_gym.arrays import Array, dot
 from imt_gym.batch import Batch
 from imt_gym.classroom.capability import Capability, Predicted
 from imt_gym.classroom.data import TaskData
@@ -11,6 +11,7 @@ class Select(Capability):
     """The action indexes this step's candidates or, with `candidates="all"`, the pool."""
 
     provides = frozenset({"selection", "discrete", "bounded"})
+    batches = True
 
     def __init__(self, data: TaskData, candidates: int | str = 16) -> None:
         self.whole_pool = candidates == "all"
@@ -26,8 +27,9 @@ class Select(Capability):
         return not self.whole_pool
 
     def decode(self, moment: Predicted, actions: Array) -> Batch:
-        rows = actions if self.whole_pool else pick(moment.rows, actions)
-        return moment.data.examples(rows, moment.task)
+        return (
+            moment.data.examples(actions, moment.task) if self.whole_pool else moment.pick(actions)
+        )
 
     def options(self, moment: Predicted) -> Batch:
         if self.whole_pool:

@@ -40,6 +40,8 @@ class Synthesis(Capability):
 class LabelSynthesis(Synthesis):
     """Any label within the constraint, for a random input (Liu et al. 2021)."""
 
+    batches = True
+
     def __init__(
         self, data: TaskData, constraint: str = "soft", radius: float | None = None
     ) -> None:
@@ -68,7 +70,7 @@ class LabelSynthesis(Synthesis):
 class InputSynthesis(Synthesis):
     """Any input within the constraint, for a random label (Qiu et al. 2022)."""
 
-    needs = ("same_features",)
+    needs = ("same_features", "real_inputs")
 
     def __init__(
         self, data: TaskData, constraint: str = "box", radius: float | None = None
@@ -80,7 +82,7 @@ class InputSynthesis(Synthesis):
 class JointSynthesis(Synthesis):
     """Both. Labels are soft, unless `label_radius` puts them in a ball around the neutral label."""
 
-    needs = ("same_features",)
+    needs = ("same_features", "real_inputs")
 
     def __init__(
         self,

@@ -11,7 +11,7 @@ from imt_gym.errors import check_number
 class Reweight(Dial):
     """The example's weight is λ·max_weight."""
 
-    keeps_inputs = True
+    keeps_inputs = batches = True
 
     def __init__(
         self, data: TaskData, levels: int = 3, continuous: bool = False, max_weight: float = 2.0

@@ -1,15 +1,19 @@
 """What the core asks of a capability, and what a capability declares to teachers."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Callable
 from typing import Any, ClassVar, Protocol
 
 import numpy as np
 from gymnasium import spaces
 
-from imt_gym.arrays import Array
+from imt_gym.arrays import Array, lazy
 from imt_gym.batch import Batch
+from imt_gym.classroom.beliefs import Beliefs
 from imt_gym.classroom.data import TaskData
 from imt_gym.classroom.draw import Draw
+from imt_gym.classroom.history import RowHistory
+from imt_gym.errors import TeachingError
 
 
 class Predicted(Draw, ABC):
@@ -19,6 +23,52 @@ class Predicted(Draw, ABC):
     @abstractmethod
     def prediction(self) -> Array:
         """(K, C, N)"""
+
+    @property
+    @abstractmethod
+    def row_history(self) -> RowHistory: ...
+
+    @property
+    @abstractmethod
+    def beliefs(self) -> Beliefs: ...
+
+
+class Examples(Predicted):
+    """Another draw's examples, each passed through `change` when read, with any other labels."""
+
+    def __init__(
+        self, draw: Predicted, change: Callable[[Array], Array], y: Array | None = None
+    ) -> None:
+        super().__init__(draw.data, draw.task, change(draw.rows[None])[0])
+        self.draw, self.change, self.labels = draw, change, y
+
+    @lazy
+    def x(self) -> Array:
+        return self.change(self.draw.x)
+
+    @lazy
+    def y(self) -> Array:
+        return self.change(self.draw.y if self.labels is None else self.labels)
+
+    @lazy
+    def target_outputs(self) -> Array:
+        return self.change(self.draw.target_outputs)
+
+    @lazy
+    def first(self) -> Batch:
+        return Batch(self.x[:, :1], self.y[:, :1])
+
+    @property
+    def prediction(self) -> Array:
+        return self.change(self.draw.prediction)
+
+    @property
+    def row_history(self) -> RowHistory:
+        return self.draw.row_history
+
+    @property
+    def beliefs(self) -> Beliefs:
+        return self.draw.beliefs
 
 
 class Constraint(Protocol):
@@ -49,6 +99,12 @@ class Capability(ABC):
     """How many examples `options` gives."""
     size = 0
     """The length of a continuous action."""
+    batches: ClassVar[bool] = False
+    """Whether `decode` also takes an action for each of a batch's examples: `whole_batch=True`."""
+    members = slots = 1
+    """On whole batches, how many examples or candidates a step has, and how many get an action."""
+    levels = 0
+    """There, how many discrete actions each has."""
     keeps_inputs = False
     """Whether every action teaches the inputs drawn, so that one forward pass serves them all."""
     inputs: Constraint | None = None
@@ -65,9 +121,24 @@ class Capability(ABC):
 
     def space(self) -> spaces.Space[Any]:
         if not self.size:
-            return spaces.Discrete(self.option_count)
+            count = self.levels or self.option_count
+            return (
+                spaces.Discrete(count)
+                if self.slots == 1
+                else spaces.MultiDiscrete([count] * self.slots)
+            )
         bound = 1.0 if "bounded" in self.provides else np.inf
-        return spaces.Box(-bound, bound, (self.size,), np.float32)
+        return spaces.Box(-bound, bound, (self.slots * self.size,), np.float32)
+
+    def unflatten(self, actions: Array) -> Array:
+        """An environment's actions, one example's after another, as `decode` takes them."""
+        if not self.size:
+            return actions[None] if actions.ndim == 1 else actions.T
+        return actions.reshape(len(actions), -1, self.size).swapaxes(0, 2)
+
+    def picked(self, moment: Predicted, actions: Array) -> Array:
+        """Which of the examples drawn are taught, (B, N), if the capability keeps a row history."""
+        raise NotImplementedError
 
     def label_set(self, moment: Predicted) -> Constraint | None:
         """The labels allowed at this moment."""
@@ -80,6 +151,6 @@ class Capability(ABC):
         """What each discrete action would teach or, for continuous actions, fixed probes."""
         return moment.first
 
-    @abstractmethod
     def encode(self, moment: Predicted, wanted: Any) -> Array:
         """The actions nearest to what is `wanted`, in natural units: λ (C, N) or a `Batch`."""
+        raise TeachingError("These actions are scores, so there is nothing to encode.")

@@ -1,16 +1,30 @@
 """Equal-shaped tasks as arrays on one device, read through each student's task index."""
 
 from functools import lru_cache
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from imt_gym.arrays import Array, cast, dot, is_tensor, lazy, read_only, take, to_device, to_numpy
+from imt_gym.arrays import (
+    Array,
+    cast,
+    dot,
+    is_tensor,
+    lazy,
+    namespace,
+    read_only,
+    take,
+    to_device,
+    to_numpy,
+)
 from imt_gym.batch import Batch
 from imt_gym.config import Config
+from imt_gym.datasets.checks import flat
 from imt_gym.datasets.task import Task
 from imt_gym.needs import KNOWLEDGE, require
 from imt_gym.students import Forward, Linear, properties
+from imt_gym.students.base import Carried, run
 from imt_gym.students.linear import LinearForward
 
 WEIGHT_LIMITS = {"float64": 1e12, "float32": 1e3}
@@ -27,6 +41,9 @@ class TaskData:
         self.tasks, self.task, self.config, self.device = tasks, tasks[0], config, config.device
         self.student, self.loss = self.task.student, self.task.student.loss
         self.weight_limit = WEIGHT_LIMITS[self.student.dtype]
+        self.batch_size = int(config.batch_size or self.task.batch_size)
+        self.per_step = self.batch_size if config.whole_batch else 1
+        """How many examples a step teaches."""
         facts = {
             "validation": config.reward.startswith("validation"),
             "classes": self.loss.classes > 0,
@@ -36,17 +53,22 @@ class TaskData:
             "real_answers": config.answers == "real",
             "same_features": config.teacher_features == "same",
             "numpy": self.device is None,
+            "target_weights": not self.task.target.in_outputs,
+            "whole_batch" if config.whole_batch else "one_example": True,
         }
         self.provides = KNOWLEDGE[config.knowledge] | properties(self.student).provides
         self.provides |= {name for name, holds in facts.items() if holds}
 
         # For short vectors, NumPy's broadcasting costs more than the arithmetic.
         self._tiled = len(tasks) == 1 and self.student.size <= 8 and self.device is None
-        self._pools = [
-            (np.delete(t.x_train, t.held_out, 0), np.delete(t.y_train, t.held_out, 0))
+        self._kept = [
+            np.delete(np.arange(len(t.x_train)), t.held_out)
             if facts["validation"] and len(t.held_out)
-            else (t.x_train, t.y_train)
+            else slice(None)
             for t in tasks
+        ]
+        self._pools = [
+            (flat(t.x_train[k]), t.y_train[k]) for t, k in zip(tasks, self._kept, strict=True)
         ]
         xs, ys = zip(*self._pools, strict=True)
         self.pool_size, self.input_size = xs[0].shape
@@ -91,12 +113,12 @@ class TaskData:
     def pool(self, task: Array) -> Batch:
         return Batch(*(self.by_task(array, task) for array in self._pool))
 
-    def pool_forward(self, weights: Array, task: Array) -> Forward:
+    def pool_forward(self, weights: Array, task: Array, carried: Carried) -> Forward:
         """The students on the whole pool. Linear ones share its lengths from step to step."""
         x = self.by_task(self._pool[0], task)
         if isinstance(self.student, Linear):
             return LinearForward(self.student, weights, x, self.by_task(self._sq_lengths, task))
-        return self.student.forward(weights, x)
+        return run(self.student, weights, x, carried)
 
     def target(self, task: Array) -> Array:
         """w*, (P, N) or (P, 1)."""
@@ -111,22 +133,41 @@ class TaskData:
         """Each student's entry of an array (..., T). A single task is shared, not copied."""
         return stacked if len(self.tasks) == 1 else stacked[..., task]
 
+    def shaped(self, x: Array) -> Array:
+        """Inputs (..., D) in the task's own shape, and as whole numbers if they are ids."""
+        x = (
+            x.reshape(*x.shape[:-1], *self.task.x_train.shape[1:])
+            if x.shape[-1] == self.input_size
+            else x
+        )
+        return x if "real_inputs" in self.provides else cast(x, namespace(x).int64)
+
     def stack(self, splits: list[tuple[np.ndarray, np.ndarray]]) -> Batch:
         """Each task's (x, y) as one batch whose last axis is T."""
-        x = np.stack([x.T for x, _ in splits], axis=-1)
+        x = np.stack([flat(x) for x, _ in splits]).T  # each example stays in one piece
         y = np.stack([self.task.labels(y).T for _, y in splits], axis=-1)
         return Batch(self.array(x), self.array(y))
 
     @lazy
     def targets(self) -> Array:
         """(P, T)"""
-        self.require("Reading the distance or the scores", "target")
+        self.require("Reading the distance or the scores", "target", "target_weights")
         return self.array(np.stack([task.w_star for task in self.tasks], axis=-1))
 
     @lazy
     def target_outputs(self) -> Array:
         """What the target says of each example, (T·M, K)."""
-        outputs = self.student.forward(self.targets, self._pool[0]).outputs
+        self.require("Reading the target's outputs", "target")
+        if self.task.target.in_outputs:
+            pools = zip(self.tasks, self._kept, strict=True)
+            return self.array(
+                np.concatenate([t.target.outputs(t.x_train)[kept] for t, kept in pools])
+            )
+        carried: Carried = ()
+        buffers: list[Any] = [task.target.weights()[1] for task in self.tasks]
+        if all(part is not None for part in buffers):
+            carried = self.array(np.stack(buffers, -1)), self.move(np.zeros(len(buffers), int))
+        outputs = run(self.student, self.targets, self._pool[0], carried).outputs
         return outputs.swapaxes(0, 2).reshape(len(self.x), -1)
 
     # Scales, which bring features and policies' inputs to about 1
@@ -158,7 +199,7 @@ class TaskData:
         splits, labels = [(task.x_val, task.y_val) for task in self.tasks], self.task.labels
         if self.config.validate_on == "all":
             splits = [
-                (np.concatenate([x, pool_x]), np.concatenate([labels(y), labels(pool_y)]))
+                (np.concatenate([flat(x), pool_x]), np.concatenate([labels(y), labels(pool_y)]))
                 for (x, y), (pool_x, pool_y) in zip(splits, self._pools, strict=True)
             ]
         return self.stack(splits)

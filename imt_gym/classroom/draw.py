@@ -1,6 +1,6 @@
 """The examples drawn for a step. No student is involved."""
 
-from imt_gym.arrays import Array, lazy
+from imt_gym.arrays import Array, lazy, pick
 from imt_gym.batch import Batch
 from imt_gym.classroom.data import TaskData
 
@@ -28,7 +28,11 @@ class Draw:
 
     @lazy
     def first(self) -> Batch:
-        """The first example, which is what plain SGD would be taught."""
-        if len(self.rows) == 1:
+        """What plain SGD would be taught: the first example, or the first batch."""
+        if len(self.rows) == self.data.per_step:
             return Batch(self.x, self.y)
-        return self.data.examples(self.rows[:1], self.task)
+        return self.data.examples(self.rows[: self.data.per_step], self.task)
+
+    def pick(self, choices: Array) -> Batch:
+        """Each student's `choices` (Q, N) among its draw."""
+        return self.data.examples(pick(self.rows, choices), self.task)

@@ -31,6 +31,8 @@ class Lesson:
     objective: str
     """The unshaped reward, on which teachers are scored."""
     shaped_reward: str
+    validate_every: int
+    """The steps from one measurement on the validation split to the next."""
     features: tuple[str, ...] = ()
     columns: int = 0
     """The width of an observation."""
@@ -59,6 +61,7 @@ class Lesson:
         drawn = self.capability.draws * self.data.input_size
         validated = len(self.data.task.x_val) * ("validation" in self.provides)
         outputs = (self.capability.option_count + validated) * self.loss.outputs
+        outputs += self.data.pool_size * (self.loss.outputs + 2) * ("row_history" in self.provides)
         return int(weights + drawn + outputs + self.columns)
 
     def __deepcopy__(self, memo: dict[int, Any]) -> "Lesson":

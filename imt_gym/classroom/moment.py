@@ -1,17 +1,22 @@
 """THE step, and the moment just before it."""
 
 import enum
+from typing import Any
 
 import numpy as np
 
-from imt_gym.arrays import Array, cast, dot, lazy, read_only, root
+from imt_gym.arrays import Array, cast, contiguous, dot, lazy, namespace, read_only, root
 from imt_gym.batch import Batch
-from imt_gym.classroom.capability import Predicted
+from imt_gym.classroom.beliefs import Beliefs, beliefs
+from imt_gym.classroom.capability import Examples, Predicted
+from imt_gym.classroom.history import History, RowHistory
 from imt_gym.classroom.lesson import Lesson
-from imt_gym.classroom.probe import Probe, labelled, probe
+from imt_gym.classroom.probe import Probe, Repeated, labelled, probe, repeated
 from imt_gym.classroom.state import State
 from imt_gym.classroom.update import update
 from imt_gym.students import Forward
+from imt_gym.students.base import run
+from imt_gym.students.losses import correct
 
 
 class Untaught(enum.Enum):
@@ -19,7 +24,8 @@ class Untaught(enum.Enum):
 
 
 AS_DRAWN = Untaught.AS_DRAWN
-"""In place of actions: teach each student the first example drawn, unchanged, as plain SGD does."""
+"""In place of actions: teach each student what was drawn first, unchanged, as plain SGD does."""
+NO_HISTORY = History()
 
 
 def step(
@@ -35,19 +41,15 @@ def step(
         lesson: The constants.
         state: The students now.
         rows: The pool rows drawn for them, (draws, N).
-        actions: (N,) or, for a Box, (N, size); or `AS_DRAWN`.
+        actions: As a vector environment takes them, or `AS_DRAWN`.
         moment: The `Moment` of the first three, if there is one, to share its forward pass.
     """
     moment, capability = moment or Moment(lesson, state, rows), lesson.capability
-    if isinstance(actions, Untaught):
-        batch, drawn = moment.first, capability.draws == 1
-    else:
-        batch = capability.decode(
-            moment, actions[None] if actions.ndim == 1 else actions.T[:, None]
-        )
-        drawn = capability.keeps_inputs
-    tried = labelled(moment.forward, moment.prediction, batch) if drawn else moment.probe(batch)
-    return update(lesson.rule, state, tried)
+    untaught = isinstance(actions, Untaught)
+    batch = moment.first if untaught else capability.decode(moment, capability.unflatten(actions))  # type: ignore[arg-type]
+    if capability.keeps_inputs:
+        return update(lesson.rule, state, labelled(moment.forward, moment.prediction, batch))
+    return update(lesson.rule, state, probe(lesson.student, state, batch, training=True))
 
 
 class Moment(Predicted):
@@ -57,42 +59,51 @@ class Moment(Predicted):
     their work, and nobody pays for what they do not read.
     """
 
-    def __init__(self, lesson: Lesson, state: State, rows: Array) -> None:
-        self.lesson, self.state = lesson, state
+    def __init__(
+        self, lesson: Lesson, state: State, rows: Array, history: History = NO_HISTORY
+    ) -> None:
+        self.lesson, self.state, self.history = lesson, state, history
         self.data, self.task, self.rows = lesson.data, state.task, rows
 
-    def after(self, actions: Array | Untaught, rows: Array) -> "Moment":
-        """The next moment: the students after `step`, with `rows` drawn for them."""
-        return Moment(self.lesson, step(self.lesson, self.state, self.rows, actions, self), rows)
+    def __reduce__(self) -> tuple[Any, ...]:
+        """A copy computes everything afresh, since a module's graph cannot be copied."""
+        return Moment, (self.lesson, self.state, self.rows, self.history)
 
     # The students on examples
 
     @lazy
     def forward(self) -> Forward:
-        return self.lesson.student.forward(self.state.weights, self.x)
+        """On the examples drawn. It is the update's own pass if those are what will be taught."""
+        lesson, state = self.lesson, self.state
+        return run(
+            lesson.student, state.weights, self.x, state.carried, lesson.capability.keeps_inputs
+        )
 
     @lazy
     def prediction(self) -> Array:
         return self.lesson.loss.predict(self.forward.outputs)
 
     def probe(self, batch: Batch) -> Probe:
-        return probe(self.lesson.student, self.state.weights, batch)
+        return probe(self.lesson.student, self.state, batch)
 
     @lazy
     def options(self) -> Probe:
         """What each discrete action would teach; for a continuous capability, its probes."""
         capability = self.lesson.capability
-        if capability.options_are_drawn:
+        if not capability.options_are_drawn:
+            whole_pool = "whole_pool" in capability.provides
+            return self.pool if whole_pool else self.probe(capability.options(self))
+        if capability.levels < 2:
             return labelled(self.forward, self.prediction, capability.options(self))
-        return (
-            self.pool
-            if "whole_pool" in capability.provides
-            else self.probe(capability.options(self))
+        forward, prediction = (
+            Repeated(self.forward, capability.levels),
+            repeated(self.prediction, capability.levels),
         )
+        return labelled(forward, prediction, capability.options(self))
 
     @lazy
     def pool(self) -> Probe:
-        forward = self.data.pool_forward(self.state.weights, self.task)
+        forward = self.data.pool_forward(self.state.weights, self.task, self.state.carried)
         return labelled(
             forward, self.lesson.loss.predict(forward.outputs), self.data.pool(self.task)
         )
@@ -102,16 +113,63 @@ class Moment(Predicted):
         return self.probe(self.data.validation_split(self.task))
 
     @lazy
+    def validation_scores(self) -> Array:
+        """The loss and the accuracy, (2, N): as last measured, where the episode keeps them."""
+        if self.history.validation is not None:
+            return self.history.validation
+        outputs, y = contiguous(self.validation.forward.outputs), self.validation.batch.y
+        loss = self.lesson.loss.value(outputs, y).mean(0)
+        right = (
+            cast(correct(outputs, y), loss.dtype).mean(0)
+            if self.lesson.objective.endswith("accuracy")
+            else 0 * loss
+        )
+        return namespace(loss).stack((loss, right))
+
+    @property
     def validation_loss(self) -> Array:
-        """(N,)"""
-        batch, forward, *_ = self.validation
-        return self.lesson.loss.value(forward.outputs, batch.y).mean(0)
+        return self.validation_scores[0]
 
     @lazy
     def validation_gradient(self) -> Array:
         """(P, N)"""
         residual = self.validation.residual
         return self.validation.forward.gradient(residual) / residual.shape[1]
+
+    # In output space
+
+    @lazy
+    def output_displacement(self) -> Array:
+        """p − q: the student's predictions less the target's, (K, C, N)."""
+        return self.prediction - self.lesson.loss.predict(self.target_outputs)
+
+    @lazy
+    def target_on_options(self) -> Array:
+        """q for each option. An input that was changed gets q as it would get a label."""
+        capability, predict = self.lesson.capability, self.lesson.loss.predict
+        if "whole_pool" in capability.provides:
+            rows = self.data.move(np.arange(self.data.pool_size)[:, None])
+            return predict(self.data.gather(self.data.target_outputs, rows, self.task))
+        q = predict(self.target_outputs)
+        if capability.options_are_drawn:
+            return repeated(q, max(capability.levels, 1))
+        return capability.options(Examples(self, lambda values: values, q)).y
+
+    @lazy
+    def row_history(self) -> RowHistory:
+        """Outside an episode, every row is new."""
+        zeros = 0 * self.y[0]
+        return self.history.rows or RowHistory(
+            0 * self.y, zeros, zeros, zeros + 1 / self.lesson.loss.classes, zeros
+        )
+
+    @lazy
+    def beliefs(self) -> Beliefs:
+        """The reference is the target or, where that is hidden, the student's own past."""
+        logits, told = contiguous(self.forward.outputs), "target" in self.lesson.provides
+        return beliefs(
+            self.y, logits, self.target_outputs if told else self.row_history.averaged(logits)
+        )
 
     # Where the students stand
 
@@ -127,7 +185,9 @@ class Moment(Predicted):
 
     @lazy
     def sq_distance(self) -> Array:
-        """(N,)"""
+        """‖δ‖² or, from a target model, the mean of ‖p − q‖² over the examples drawn: (N,)."""
+        if "target_weights" not in self.lesson.provides:
+            return dot(self.output_displacement, self.output_displacement).mean(0)
         weights = self.state.weights
         if len(weights) > 1000 and isinstance(weights, np.ndarray):
             # Building a network's δ is a third of its step. Far from w*, expanding loses little.

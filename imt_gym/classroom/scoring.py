@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from imt_gym.arrays import Array, dot
 from imt_gym.classroom.moment import Moment
-from imt_gym.classroom.probe import Probe
+from imt_gym.classroom.probe import Probe, repeated
 
 
 class Goal(NamedTuple):
@@ -29,7 +29,8 @@ def greedy_goal(moment: Moment, displacement: Array | None = None) -> Goal:
     displacement = moment.displacement if displacement is None else displacement
     if rule.bare_sgd and not rule.l2:
         return Goal(displacement, moment.lr)
-    settled = rule.l2 * state.weights
+    decay = rule.l2 * state.weights
+    settled, shrinking = (0 * decay, decay) if rule.optimizer.decoupled else (decay, 0.0)
 
     def drawn_gradient() -> Array:
         _, forward, _, residual = moment.probe(moment.first)
@@ -38,7 +39,7 @@ def greedy_goal(moment: Moment, displacement: Array | None = None) -> Goal:
     tail, gain, scale = rule.optimizer.coast(state.slots, drawn_gradient, rule.updates(state))
     if state.pending is not None:
         settled = settled + state.pending / rule.batch_size
-    drift = tail + gain * (settled if scale is None else scale * settled)
+    drift = tail + shrinking + gain * (settled if scale is None else scale * settled)
     return Goal(displacement - moment.lr * drift, moment.lr * gain / rule.batch_size, scale)
 
 
@@ -62,6 +63,7 @@ def inner_products(moment: Moment) -> Array:
     lesson, tangent = moment.lesson, None
     if "linear" in lesson.provides and lesson.capability.options_are_drawn:
         tangent = moment.forward.outputs - moment.target_outputs
+        tangent = repeated(tangent, lesson.capability.levels or 1)
     return project(moment, moment.options, moment.displacement, tangent)
 
 

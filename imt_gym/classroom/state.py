@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 from imt_gym.arrays import Array
 from imt_gym.batch import Batch
+from imt_gym.students.base import Carried
 from imt_gym.students.optimizers import Slots
 
 
@@ -19,16 +20,19 @@ class State(NamedTuple):
     """What the optimiser remembers, (P, N) each."""
     pending: Array | None = None
     """The gradients of an unfinished mini-batch, summed, (P, N)."""
+    carried: Carried = ()
+    """What the student keeps besides: a module's buffers (Q, N) and dropout seeds (N,)."""
     taught: Batch | None = None
     """The last step's examples, as the students took them. `map` leaves it out."""
 
     def map(self, change: Callable[..., Array], *others: "State") -> "State":
         """`change` applied to each array, and to the matching arrays of `others`."""
-        weights, step, task, slots, pending, _ = zip(self, *others, strict=True)
+        weights, step, task, slots, pending, carried, _ = zip(self, *others, strict=True)
         return State(
             change(*weights),
             change(*step),
             change(*task),
             tuple(change(*slot) for slot in zip(*slots, strict=True)),
             None if self.pending is None else change(*pending),
+            tuple(change(*part) for part in zip(*carried, strict=True)),
         )

@@ -12,7 +12,7 @@ from imt_gym.classroom.lesson import Lesson
 GOLDEN = 0x9E3779B97F4A7C15 - 2**64
 SLOTS = 2**24
 """Counters set aside for each step, so that its first draw is the same however many follow."""
-TASK_COUNTER, START_COUNTER = -1, -(2**50)
+TASK_COUNTER, START_COUNTER, NOISE_COUNTER = -1, -(2**50), -(2**60)
 
 
 def stir(x: Array) -> Array:
@@ -43,10 +43,19 @@ def task_indices(keys: Array, count: int) -> Array:
     return below(mix(keys + np.array([TASK_COUNTER]) * GOLDEN), count)
 
 
+def uniforms(keys: Array, steps: Array, size: int) -> Array:
+    """(size, N) numbers between 0 and 1, for students at these steps (N,)."""
+    return _open_unit(keys + (NOISE_COUNTER + steps * SLOTS + np.arange(size)[:, None]) * GOLDEN)
+
+
+def _open_unit(counters: Array) -> Array:
+    return (mix(counters) >> 12) * 2.0**-52 + (0.5 + 2.0**-53)
+
+
 def normals(keys: Array, size: int) -> Array:
     """(size, N) standard normal numbers, by the Box-Muller transform."""
     counters = START_COUNTER + np.arange(2 * size).reshape(2, size, 1)
-    u = (mix(keys + counters * GOLDEN) >> 12) * 2.0**-52 + (0.5 + 2.0**-53)
+    u = _open_unit(keys + counters * GOLDEN)
     return np.sqrt(-2 * np.log(u[0])) * np.cos(2 * np.pi * u[1])
 
 
@@ -54,15 +63,15 @@ class ExampleStream:
     """The pool rows drawn for each student at each step, hashed a block of steps at a time."""
 
     def __init__(self, students: int, lesson: Lesson) -> None:
-        self.pool_size, self.move, draws = (
-            lesson.data.pool_size,
-            lesson.data.move,
-            lesson.capability.draws,
-        )
+        self.pool_size, self.move = lesson.data.pool_size, lesson.data.move
+        draws, batch = lesson.capability.draws, lesson.data.per_step
+        # A whole batch gets the very rows that its examples would get one by one.
+        self.stride = batch * SLOTS
+        within = np.arange(draws) % batch * SLOTS + np.arange(draws) // batch
         steps = min(max(2**14 // (students * draws), 1), 256)
-        counters = np.arange(steps)[:, None, None] * SLOTS + np.arange(draws)[:, None]
+        counters = np.arange(steps)[:, None, None] * self.stride + within[:, None]
         self.offsets = self.move(counters * GOLDEN)
-        self.block_stride = self.move(np.array([steps * SLOTS]) * GOLDEN)
+        self.block_stride = self.move(np.array([steps * self.stride]) * GOLDEN)
         self.origins = self.move(np.zeros(students, np.int64))
         self.block = self._hash(self.origins)
         self.cursor = 0
@@ -81,7 +90,7 @@ class ExampleStream:
 
     def restart(self, students: Array, keys: Array) -> None:
         """Put these students at step 0 of the streams with these keys."""
-        origins = self.move(keys - np.array([self.cursor * SLOTS]) * GOLDEN)
+        origins = self.move(keys - np.array([self.cursor * self.stride]) * GOLDEN)
         students = self.move(students)
         self.origins[students] = origins
         self.block = self.block + 0  # earlier moments still read the old block

@@ -1,14 +1,19 @@
 """How students learn from examples: a pure function from state to state (eq. 1.2)."""
 
+from typing import Any
+
 import numpy as np
 
 from imt_gym.arrays import Array, cast, namespace, take, to_numpy, within
 from imt_gym.classroom.data import TaskData
-from imt_gym.classroom.probe import Probe
+from imt_gym.classroom.probe import Probe, labelled
 from imt_gym.classroom.state import State
 from imt_gym.config import Config
+from imt_gym.datasets.checks import as_finite
+from imt_gym.errors import TeachingError, check_choice
+from imt_gym.students.base import carry, properties
 from imt_gym.students.optimizers import OPTIMIZERS, SCHEDULES
-from imt_gym.students.strategies import Screening, Skipping
+from imt_gym.students.strategies import Screening, Skipping, weighted_by_class
 
 
 class UpdateRule:
@@ -16,17 +21,25 @@ class UpdateRule:
 
     def __init__(self, data: TaskData, config: Config, bounded: bool) -> None:
         self.horizon = int(config.horizon or data.task.horizon)
-        self.batch_size = int(config.batch_size or data.task.batch_size)
+        self.batch_size = data.batch_size
+        self.period = data.batch_size // data.per_step
+        """The steps from one update to the next."""
         self.optimizer, self.l2 = OPTIMIZERS[config.optimizer](config.momentum), data.task.l2
         self.bare_sgd = not self.optimizer.slots and self.batch_size == 1
+        self.class_weight = _class_weights(data, config.class_weight)
+        self._data = data
 
         lrs = [float(config.lr or task.lr) for task in data.tasks]
         self.lr, self.lrs = lrs[0], data.array(lrs) if len(set(lrs)) > 1 else None
         self.schedule = None
-        if config.schedule != "constant":
+        if config.schedule != "constant" or config.warmup:
             # Two spare entries: an ended student is still observed, and stepped once unseen.
             updates = np.arange(self.horizon + 2.0).clip(max=self.horizon - 1)
-            self.schedule = data.array(SCHEDULES[config.schedule](updates, self.horizon))
+            rise = min(round(config.warmup * self.horizon), self.horizon - 1)
+            after = SCHEDULES[config.schedule]((updates - rise).clip(0), self.horizon - rise)
+            self.schedule = data.array(
+                np.where(updates < rise, (updates + 1) / max(rise, 1), after)
+            )
 
         self.strategies: list[Skipping | Screening] = (
             [Skipping(*config.skip)] if config.skip else []
@@ -40,16 +53,19 @@ class UpdateRule:
         safe = bounded and data.provides >= {"linear", "classes"} and self.lr * self.l2 < 1
         self.weight_limit = None if safe else data.weight_limit
 
-    def start(self, weights: Array, task: Array) -> State:
-        """Students at step 0 with these weights (P, N), on these tasks (N,)."""
-        zeros = namespace(weights).zeros_like
+    def start(self, weights: Array, task: Array, seeds: np.ndarray | None = None) -> State:
+        """Students at step 0 with these weights (P, N), on these tasks (N,), with these seeds."""
+        zeros, start = namespace(weights).zeros_like, properties(self._data.student).carried
         slots = tuple(zeros(weights) for _ in range(self.optimizer.slots))
-        pending = zeros(weights) if self.batch_size > 1 else None
-        return State(weights, zeros(task), task, slots, pending)
+        pending = zeros(weights) if self.period > 1 else None
+        carried = start(np.zeros(len(task), int) if seeds is None else seeds) if start else ()
+        return State(
+            weights, zeros(task), task, slots, pending, tuple(map(self._data.move, carried))
+        )
 
     def updates(self, state: State) -> Array:
         """How many each student has made, (N,)."""
-        return state.step // self.batch_size
+        return state.step // self.period
 
     def rate(self, state: State) -> Array | float:
         """The learning rate: one for all, or (N,)."""
@@ -65,24 +81,49 @@ def update(rule: UpdateRule, state: State, probe: Probe) -> State:
         weight = accepted if batch.weight is None else accepted * batch.weight
         batch, residual = batch._replace(weight=weight), residual * accepted
 
-    weights, step, task, slots, pending, _ = state
-    lr, l2, step = rule.rate(state), rule.l2, step + 1
+    if rule.class_weight is not None:
+        batch, _, _, residual = labelled(
+            forward, prediction, weighted_by_class(batch, rule.class_weight)
+        )
+
+    weights, step, task, slots, pending, carried, _ = state
+    lr, l2, step, carried = rule.rate(state), rule.l2, step + 1, carried and carry(forward, carried)
     if rule.bare_sgd:  # scaling the residual is far cheaper than scaling the gradient
         moved = forward.gradient(residual * -lr)
         moved += weights * (1 - lr * l2) if l2 else weights
-        return State(within(moved, rule.weight_limit), step, task, (), None, batch)
+        return State(within(moved, rule.weight_limit), step, task, (), None, carried, batch)
 
-    gradient, where = forward.gradient(residual), namespace(weights).where
-    if pending is not None:
-        due, pending = step % rule.batch_size == 0, pending + gradient
+    where = namespace(weights).where
+    if pending is None:
+        gradient = forward.gradient(residual / rule.batch_size)
+    else:
+        due, pending = step % rule.period == 0, pending + forward.gradient(residual)
         # On a GPU, asking whether any is due would cost more than it saves.
         if isinstance(due, np.ndarray) and not due.any():
-            return State(weights, step, task, slots, pending, batch)
+            return State(weights, step, task, slots, pending, carried, batch)
         gradient = pending / rule.batch_size
-    gradient = gradient + l2 * weights if l2 else gradient
+    decayed = weights * (1 - lr * l2) if l2 and rule.optimizer.decoupled else weights
+    gradient = gradient + l2 * weights if l2 and not rule.optimizer.decoupled else gradient
     move, new_slots = rule.optimizer.update(slots, gradient, lr, rule.updates(state))
-    moved = within(weights - move, rule.weight_limit)
+    moved = within(decayed - move, rule.weight_limit)
     if pending is None:
-        return State(moved, step, task, new_slots, None, batch)
+        return State(moved, step, task, new_slots, None, carried, batch)
     slots = tuple(where(due, *pair) for pair in zip(new_slots, slots, strict=True))
-    return State(where(due, moved, weights), step, task, slots, where(due, 0.0, pending), batch)
+    moved, pending = where(due, moved, weights), where(due, 0.0, pending)
+    return State(moved, step, task, slots, pending, carried, batch)
+
+
+def _class_weights(data: TaskData, given: Any) -> Array | None:
+    """(K, 1, 1). "balanced" gives every class the same total weight in the pool."""
+    if given is None:
+        return None
+    data.require("class_weight", "classes")
+    classes = data.loss.classes
+    if isinstance(given, str):
+        check_choice("class_weight", given, ["balanced"])
+        shares = to_numpy(data.y).mean(0)
+        given = 1 / (classes * np.r_[[1 - shares[0]] * (len(shares) == 1), shares].clip(1e-9))
+    weights = as_finite("class_weight", given)
+    if weights.shape != (classes,) or weights.min() < 0:
+        raise TeachingError(f"class_weight needs {classes} numbers, none negative, or 'balanced'.")
+    return data.array(weights[:, None, None])

@@ -42,4 +42,12 @@ def load_tasks(task: Any) -> tuple[Task, ...]:
 
 def _shape(task: Task) -> tuple[Any, ...]:
     sizes = task.x_train.shape, len(task.x_test), len(task.x_val), len(task.held_out)
-    return (*sizes, task.student.kind, task.student.size, task.horizon, task.batch_size, task.l2)
+    return (
+        *sizes,
+        task.student.kind,
+        task.student.size,
+        task.target.in_outputs,
+        task.horizon,
+        task.batch_size,
+        task.l2,
+    )

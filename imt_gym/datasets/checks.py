@@ -1,5 +1,6 @@
 """Turning what users give into arrays that a task can hold, within its limits."""
 
+import math
 from typing import Any
 
 import numpy as np
@@ -16,13 +17,21 @@ MAX_MAGNITUDE = 1e9
 """With data, weights and steps this small, a bounded step cannot overflow a float32 observation."""
 
 
-def check_size(rows: int, columns: int, what: str = "The data", classes: int = 0) -> None:
-    if rows * (columns + classes) > MAX_VALUES or columns > MAX_FEATURES:
+def check_size(
+    rows: int, columns: int, what: str = "The data", classes: int = 0, wide: bool = False
+) -> None:
+    """`wide` inputs, such as images, may have any number of columns."""
+    if rows * (columns + classes) > MAX_VALUES or (columns > MAX_FEATURES and not wide):
         labels = f", and {classes:,} classes" if classes else ""
         raise TeachingError(
             f"{what} has {rows:,} rows and {columns:,} columns{labels}. The limits are "
             f"{MAX_VALUES:,} values and {MAX_FEATURES:,} columns: use a sample, or fewer features."
         )
+
+
+def flat(x: np.ndarray) -> np.ndarray:
+    """Inputs (M, ...) as (M, D)."""
+    return x.reshape(len(x), math.prod(x.shape[1:]))
 
 
 def as_labels(y: np.ndarray, student: Student) -> np.ndarray:

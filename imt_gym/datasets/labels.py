@@ -13,12 +13,19 @@ MAX_GUESSED_CLASSES = 20
 
 
 def as_column(name: str, values: Any) -> np.ndarray:
-    """Labels as one flat array of numbers or of strings, with none missing."""
+    """Labels as numbers or strings (M,), with none missing, or as probabilities (M, K)."""
     y = np.array(values, object) if isinstance(values, list | tuple) else to_numpy(values)
     if y.ndim == 2 and y.shape[1] == 1:
         y = y[:, 0]
-    if y.ndim != 1:
-        raise TeachingError(f"{name} has shape {y.shape}. Give one label per row, not one-hot.")
+    if y.ndim == 2 and len(y):
+        soft = as_finite(name, y)
+        if soft.min() >= 0 and np.allclose(soft.sum(1), 1, atol=1e-3):
+            return soft.astype(np.float64)
+    if y.ndim != 1 and len(y):
+        raise TeachingError(
+            f"{name} has shape {y.shape}. Give one label for each row, or its class probabilities, "
+            "which sum to 1. Regression has one output."
+        )
     if y.dtype.kind == "O":
         import pandas as pd
 
@@ -38,6 +45,8 @@ def find_classes(
 
     `outputs` is the number of outputs of a student that is a module.
     """
+    if y.ndim == 2:
+        return tuple(range(y.shape[1]))
     values = np.unique(y)
     if len(values) < 2:
         raise TeachingError(
@@ -70,6 +79,8 @@ def find_classes(
 
 
 def encode_labels(name: str, y: np.ndarray, classes: tuple[Any, ...]) -> np.ndarray:
+    if y.ndim == 2:
+        return y
     if not classes:
         return as_finite(name, y, np.finfo(float).max).astype(np.float64)
     values, inverse = np.unique(y, return_inverse=True)

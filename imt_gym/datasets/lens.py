@@ -4,7 +4,8 @@ import dataclasses
 
 import numpy as np
 
-from imt_gym.datasets.prepare import Scaler
+from imt_gym.datasets.checks import flat
+from imt_gym.datasets.splits import Scaler
 from imt_gym.datasets.task import Task
 from imt_gym.students import Linear
 
@@ -19,15 +20,15 @@ def seen_through(task: Task, lens: np.ndarray) -> Task:
     """`task` in the teacher's features. Its optimum v* best reproduces the outputs of w*."""
     assert isinstance(task.student, Linear)
     features, bias = len(lens), task.student.bias
-    z = task.x_train @ lens.T
-    outputs = task.student.outputs(task.w_star[:, None], task.x_train.T[:, :, None])[:, :, 0]
+    z = flat(task.x_train) @ lens.T
+    outputs = task.student.outputs(task.w_star[:, None], flat(task.x_train).T[:, :, None])[:, :, 0]
     fit = np.linalg.lstsq(np.column_stack([z, np.ones((len(z), int(bias)))]), outputs.T)[0]
     v_star = np.concatenate([fit[:features].T.ravel(), fit[features:].ravel()])
     return dataclasses.replace(
         task,
         x_train=z,
-        x_test=task.x_test @ lens.T,
-        x_val=task.x_val @ lens.T,
+        x_test=flat(task.x_test) @ lens.T,
+        x_val=flat(task.x_val) @ lens.T,
         student=Linear(features, task.student.loss, bias),
         w0=np.zeros_like(v_star),
         w_star=v_star,

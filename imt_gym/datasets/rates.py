@@ -67,7 +67,7 @@ def regression_lr(
 
 
 def mean_sq_norm(x: np.ndarray) -> float:
-    return float(np.einsum("md,md->", x, x)) / len(x)
+    return float(np.einsum("md,md->", x, x, dtype=np.float64)) / len(x)
 
 
 def one_digit(value: float) -> float:

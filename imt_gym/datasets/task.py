@@ -1,7 +1,7 @@
 """A task: the data, the student, its start w0, the target w*, and the teaching budget."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, fields
 from os import PathLike
 from typing import TYPE_CHECKING, Any, Unpack
 
@@ -9,25 +9,35 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from imt_gym.arrays import lazy, read_only
-from imt_gym.datasets.checks import MAX_HORIZON, MAX_MAGNITUDE, as_finite, as_labels, as_weights
-from imt_gym.datasets.prepare import Choices, Scaler, table_fields, task_fields
+from imt_gym.datasets.checks import (
+    MAX_HORIZON,
+    MAX_MAGNITUDE,
+    as_finite,
+    as_labels,
+    as_weights,
+    flat,
+)
+from imt_gym.datasets.prepare import Choices, table_fields, task_fields
+from imt_gym.datasets.splits import Scaler
+from imt_gym.datasets.target import Target
 from imt_gym.datasets.task_file import read_task, task_arrays
-from imt_gym.errors import TeachingError, check_count, check_number
+from imt_gym.errors import TeachingError, check_choice, check_count, check_number
 from imt_gym.files import atomic_write
-from imt_gym.students import Student
+from imt_gym.students import Student, properties
 
 if TYPE_CHECKING:
     from pandas import DataFrame
     from torch.nn import Module
+    from torch.utils.data import Dataset
 
 
-@dataclass(frozen=True, eq=False, repr=False)
+@dataclass(frozen=True, init=False, eq=False, repr=False)
 class Task:
     """Immutable. Build one with `from_arrays` or `load`, and vary it with `dataclasses.replace`."""
 
     x_train: np.ndarray
     y_train: np.ndarray
-    """Indices into `classes`, or numbers for regression; a distilled set has soft labels (M, K)."""
+    """Indices into `classes`, or numbers for regression; or soft labels (M, K)."""
     x_test: np.ndarray
     y_test: np.ndarray
     x_val: np.ndarray
@@ -36,8 +46,7 @@ class Task:
     """The training rows that make up the validation split; empty if it was given separately."""
     student: Student
     w0: np.ndarray
-    w_star: np.ndarray
-    """Flat, like `w0`: the weight matrix row by row, then the bias."""
+    target: Target
     lr: float
     horizon: int
     l2: float
@@ -45,47 +54,65 @@ class Task:
     scaler: Scaler
     classes: tuple[Any, ...] = ()
     batch_size: int = 1
-    notes: tuple[str, ...] = field(default=())
+    notes: tuple[str, ...] = ()
     """What was chosen when the task was made."""
 
-    def __post_init__(self) -> None:
+    def __init__(self, w_star: ArrayLike | None = None, **values: Any) -> None:
+        for name, value in values.items():
+            check_choice("field", name, [item.name for item in fields(self)])
+            object.__setattr__(self, name, value)
+        if w_star is not None:
+            given = read_only(as_weights("w_star", w_star, self.student.size))
+            object.__setattr__(self, "target", Target((given, None)))
         check_number("lr", self.lr, 1e-30, 1e6)
         check_number("l2", self.l2, 0, 1e6)
         check_number("init_std", self.init_std, 1e-30, MAX_MAGNITUDE)
         check_count("horizon", self.horizon, 1, MAX_HORIZON)
         check_count("batch_size", self.batch_size, 1, 4096)
-        for name in ("w0", "w_star"):
-            self._freeze(name, as_weights(name, getattr(self, name), self.student.size))
+        self._freeze("w0", as_weights("w0", self.w0, self.student.size))
         self._freeze("held_out", np.asarray(self.held_out, np.int64))
         for split in ("train", "test", "val"):
             x, y = (as_finite(name, getattr(self, name)) for name in (f"x_{split}", f"y_{split}"))
             shapes = [x.shape[:1], (*x.shape[:1], self.student.loss.outputs)]
-            if x.ndim != 2 or y.shape not in shapes or x.shape[1] != len(self.scaler.x_mean):
+            if x.ndim < 2 or y.shape not in shapes or flat(x).shape[1] != len(self.scaler.x_mean):
                 raise TeachingError(f"x_{split} {x.shape} and y_{split} {y.shape} do not fit.")
             hard = self.classes and y.ndim == 1
             if hard and not np.isin(y, range(len(self.classes))).all():
                 raise TeachingError(f"y_{split} must hold indices into classes {self.classes}.")
-            self._freeze(f"x_{split}", np.ascontiguousarray(x, self.student.dtype))
+            self._freeze(f"x_{split}", np.ascontiguousarray(x, self.input_dtype))
             self._freeze(f"y_{split}", y.astype(np.int64) if hard else y)
         if not np.all((self.held_out >= 0) & (self.held_out < len(self.x_train))):
             raise TeachingError("held_out must hold row numbers of x_train.")
+
+    if TYPE_CHECKING:  # `dataclasses.replace` takes it, though it is no field
+        w_star: np.ndarray = field(default_factory=lambda: np.zeros(0))
+    else:
+
+        @property
+        def w_star(self) -> np.ndarray:
+            """Flat, like `w0`. A network's is trained when it is first read."""
+            return self.target.weights()[0]
+
+    @property
+    def input_dtype(self) -> str:
+        return self.student.dtype if "real_inputs" in properties(self.student).provides else "int64"
 
     def _freeze(self, name: str, array: np.ndarray) -> None:
         object.__setattr__(self, name, read_only(array))
 
     @staticmethod
     def from_arrays(
-        x_train: ArrayLike,
-        y_train: ArrayLike,
-        x_test: ArrayLike | None = None,
+        x_train: "ArrayLike | Dataset[Any]",
+        y_train: ArrayLike | None = None,
+        x_test: "ArrayLike | Dataset[Any] | None" = None,
         y_test: ArrayLike | None = None,
         **choices: Unpack[Choices],
     ) -> "Task":
         """A task from arrays or DataFrames. `notes` names each default that was chosen.
 
         Args:
-            x_train: The pool's inputs, (rows, features).
-            y_train: A class or a number for each row.
+            x_train: The pool's inputs, (rows, ...), or a torch `Dataset` of (input, label) pairs.
+            y_train: A class, a number or class probabilities for each row.
             x_test: The inputs on which students are scored.
             y_test: Their labels.
             choices: See `imt_gym.datasets.prepare.Choices`.
@@ -138,15 +165,15 @@ class Task:
     @lazy
     def x_rms(self) -> float:
         """The typical size of one feature."""
-        squares = np.einsum("md,md->", self.x_train, self.x_train, dtype=np.float64)
+        squares = np.einsum("md,md->", flat(self.x_train), flat(self.x_train), dtype=np.float64)
         return float(np.sqrt(squares / self.x_train.size)) or 1.0
 
     def __deepcopy__(self, memo: dict[int, Any]) -> "Task":
         return self  # Gymnasium deep-copies every environment's arguments
 
     def __repr__(self) -> str:
-        rows, features = self.x_train.shape
+        shape = " × ".join(f"{size:,}" for size in self.x_train.shape)
         return (
-            f"Task({self.student.kind}, {rows:,} × {features} training data, "
+            f"Task({self.student.kind}, {shape} training data, "
             f"lr={self.lr:g}, horizon={self.horizon}, l2={self.l2:g})"
         )

@@ -5,19 +5,23 @@ import math
 import zipfile
 import zlib
 from collections.abc import Callable, Mapping
+from functools import partial
 from os import PathLike
 from typing import Any, TypeVar
 
 import numpy as np
 
-from imt_gym.datasets.checks import MAX_VALUES
-from imt_gym.datasets.prepare import Scaler, task_fields
+from imt_gym.arrays import read_only
+from imt_gym.datasets.checks import MAX_VALUES, as_finite, as_weights
+from imt_gym.datasets.prepare import sound_target, task_fields
+from imt_gym.datasets.splits import Scaler, sample_of
+from imt_gym.datasets.target import Target
 from imt_gym.errors import TeachingError, check_choice
-from imt_gym.students import STUDENTS, Mlp, make_student
+from imt_gym.students import STUDENTS, Mlp, as_model, make_student
 
 T = TypeVar("T")
-FORMAT_VERSION = 1
-DATA = ("x_train", "y_train", "x_test", "y_test", "x_val", "y_val", "w0", "w_star")
+FORMAT_VERSION = 2
+DATA = ("x_train", "y_train", "x_test", "y_test", "x_val", "y_val", "w0")
 NUMBERS = ("lr", "horizon", "l2", "init_std", "batch_size")
 
 
@@ -32,6 +36,15 @@ def task_arrays(task: Mapping[str, Any]) -> dict[str, Any]:
         "notes": task["notes"],
     }
     fields = {name: task[name] for name in (*DATA, *NUMBERS, "held_out")}
+    target = task["target"]
+    # A w* that nobody has read is left out, if it can be fitted later from what is saved.
+    if target.known or not target.is_fitted_from(
+        *(task[n] for n in ("x_train", "y_train", "w0", "l2"))
+    ):
+        fields |= dict(zip(("w_star", "target_buffers"), target.weights(), strict=True))
+    if target.in_outputs:
+        fields["target_outputs"] = target.outputs(task["x_train"])
+    fields = {name: value for name, value in fields.items() if value is not None}
     described = {"format_version": FORMAT_VERSION, "about": json.dumps(about)}
     return {**fields, **task["scaler"]._asdict(), **described}
 
@@ -42,9 +55,9 @@ def read_task(path: str | PathLike[str], student: Any, build: Callable[..., T]) 
     try:
         numbers = {name: _number(name, arrays.pop(name)) for name in NUMBERS if name in arrays}
         if "format_version" in arrays:
-            return build(**_saved_task(arrays, student), **numbers)
+            return build(**_saved_task(arrays, student, numbers["l2"]), **numbers)
         for name in arrays:  # a misspelt w_star must not be quietly refitted
-            check_choice("array", name, DATA + NUMBERS)
+            check_choice("array", name, (*DATA, "w_star", *NUMBERS))
         x, y = arrays.pop("x_train"), arrays.pop("y_train")
         tests = arrays.pop("x_test", None), arrays.pop("y_test", None)
         return build(**task_fields(x, y, *tests, arrays | numbers | {"student": student}))
@@ -54,7 +67,7 @@ def read_task(path: str | PathLike[str], student: Any, build: Callable[..., T]) 
         raise TeachingError(f"{path}: {error}") from error
 
 
-def _saved_task(arrays: dict[str, np.ndarray], student: Any) -> dict[str, Any]:
+def _saved_task(arrays: dict[str, np.ndarray], student: Any, l2: float) -> dict[str, Any]:
     version = _number("format_version", arrays["format_version"])
     if version > FORMAT_VERSION:
         raise TeachingError(
@@ -68,12 +81,24 @@ def _saved_task(arrays: dict[str, np.ndarray], student: Any) -> dict[str, Any]:
             "Load it with Task.load(path, student=your_model) and pass that task."
         )
     features, classes = len(arrays["x_mean"]), tuple(about["classes"])
-    model = make_student(student or about["student"], features, len(classes), about["bias"])
+    given = (
+        as_model(student, sample_of(arrays["x_train"])) if student is not None else about["student"]
+    )
+    model = make_student(given, features, len(classes), about["bias"])
     if isinstance(model, Mlp) and student is None:
         model = Mlp(features, model.loss, about["hidden"])
     y_mean, y_scale = float(arrays["y_mean"]), float(arrays["y_scale"])
     scaler = Scaler(arrays["x_mean"], arrays["x_scale"], y_mean, y_scale)
     made = {"student": model, "scaler": scaler, "classes": classes, "notes": tuple(about["notes"])}
+    x, y = arrays["x_train"], arrays["y_train"]
+    target = made["target"] = Target(fit=partial(sound_target, model, x, y, arrays["w0"], l2))
+    if "w_star" in arrays:
+        w_star = read_only(as_weights("w_star", arrays["w_star"], model.size))
+        target.known = w_star, arrays.get("target_buffers")
+    if "target_outputs" in arrays:
+        if arrays["target_outputs"].shape != (len(x), model.loss.outputs):
+            raise TeachingError("its target_outputs do not fit x_train.")
+        target.seen = x, as_finite("target_outputs", arrays["target_outputs"])
     return {name: arrays[name] for name in (*DATA, "held_out")} | made
 
 

@@ -3,7 +3,6 @@
 from typing import Any
 
 import numpy as np
-from gymnasium import spaces
 
 from imt_gym.arrays import Array, cast, is_tensor, namespace, to_numpy
 from imt_gym.classroom import Lesson
@@ -19,7 +18,11 @@ class ActionChecker:
         self.space = space = lesson.capability.space()
         self.move, self.dtype = lesson.data.move, lesson.data.x.dtype
         self.shape = (students, *(space.shape or ()))
-        self.count = int(space.n) if isinstance(space, spaces.Discrete) else None
+        self.count = (
+            None
+            if lesson.capability.size
+            else lesson.capability.levels or lesson.capability.option_count
+        )
         self.bound = 1.0 if "bounded" in lesson.provides else float(np.finfo(np.float32).max)
 
     def __call__(self, actions: Any) -> Array:
@@ -50,7 +53,7 @@ class ActionChecker:
     def one(self, action: Any) -> Array:
         """A single environment's action as a batch of one."""
         action = self._numbers(action)
-        if action.shape != self.shape[1:] and (self.count is None or action.shape != (1,)):
+        if action.shape != self.shape[1:] and (self.shape[1:] or action.shape != (1,)):
             raise TeachingError(
                 f"The action has shape {action.shape}, but {self.space} needs {self.shape[1:]}."
             )

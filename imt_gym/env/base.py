@@ -50,6 +50,11 @@ class BaseEnv:
         return self.episodes.weights()
 
     @property
+    def buffers(self) -> dict[str, Array]:
+        """A copy of the buffers that training changes in a module, such as BatchNorm's, by name."""
+        return self.episodes.buffers()
+
+    @property
     def last_batch(self) -> Batch:
         """The last `batch_size` examples taught. One that the student refused has weight 0."""
         return self.episodes.last_batch()

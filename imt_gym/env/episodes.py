@@ -13,11 +13,12 @@ from numpy.typing import NDArray
 
 from imt_gym.arrays import Array, dot, lazy, namespace, to_numpy
 from imt_gym.batch import Batch, student_first
-from imt_gym.classroom import AS_DRAWN, Lesson, Moment, streams
+from imt_gym.classroom import AS_DRAWN, Lesson, Moment, State, step, streams
 from imt_gym.datasets import load_tasks
 from imt_gym.datasets.checks import as_weights
 from imt_gym.datasets.task import Task
 from imt_gym.env.actions import ActionChecker
+from imt_gym.env.remembering import Remembering
 from imt_gym.errors import TeachingError, check_choice, check_count, check_memory
 from imt_gym.lessons import make_config, make_lesson
 from imt_gym.observations import observe
@@ -45,7 +46,8 @@ class Episodes:
         self.seeds = np.random.default_rng().integers(MAX_SEED, size=students)
         self.episode = np.full(students, -1)
         self.queries = np.zeros(students, np.int64)
-        self.taught: deque[Batch] = deque(maxlen=lesson.rule.batch_size)
+        self.taught: deque[Batch] = deque(maxlen=lesson.rule.period)
+        self.memory = Remembering(lesson, students) if Remembering.is_needed(lesson) else None
         # Ends are kept as times on one clock, so that an ordinary step compares just two integers.
         self.clock = self.next_end = 0
         self.began, self.ends = np.zeros((2, students), np.int64)
@@ -80,14 +82,16 @@ class Episodes:
         weights = self._starts(keys, task) if w0 is None else w0[:, chosen]
         order = properties(self.lesson.student).order
         weights = self.lesson.data.array(np.asarray(weights, order=order))
-        state = self.lesson.rule.start(weights, self.lesson.data.move(task))
+        state = self.lesson.rule.start(weights, self.lesson.data.move(task), keys)
         if old is not None:
             state = old.map(partial(_replaced, self.lesson.data.move(chosen)), state)
 
         self.stream.restart(chosen, keys)
-        self.moment = Moment(self.lesson, state, self.stream.rows)
         self.queries[chosen] = 0
         self.began[chosen] = self.clock
+        if self.memory:
+            self.memory.restart(chosen, keys)
+        self._arrive(state, self.stream.rows)
         self.end_after(min(self.lesson.steps, self.max_steps or MAX_SEED), chosen)
 
     def end_after(self, steps: Array | int, chosen: Array) -> None:
@@ -96,13 +100,21 @@ class Episodes:
         self.next_end = int(self.ends.min())
 
     def step(self, actions: Any) -> Array:
-        """Teach one example to every student, and return the rewards."""
+        """Teach every student one step, and return the rewards."""
+        before = self.moment
+        self.advance(actions)
+        return self.reward(before, self.moment)
+
+    def advance(self, actions: Any) -> None:
+        """`step`, without the cost of the rewards."""
         before = self.moment
         checked = actions if actions is AS_DRAWN else self.check_actions(actions)
-        self.moment = after = before.after(checked, self.stream.advance())
-        self.taught.append(after.state.taught)  # type: ignore[arg-type]
+        state = step(self.lesson, before.state, before.rows, checked, before)
+        if self.memory:
+            self.memory.record(before, checked)
+        self.taught.append(state.taught)  # type: ignore[arg-type]
         self.clock += 1
-        return self.reward(before, after)
+        self._arrive(state, self.stream.advance())
 
     def observe(self) -> Array:
         return observe(self.moment)
@@ -128,17 +140,30 @@ class Episodes:
 
     # For the experimenter, whatever `knowledge` hides from the teacher
 
-    def displacement(self) -> Array:
-        moment = self.moment
+    def displacement(self, moment: Moment) -> Array:
         if "target" in self.lesson.provides:
             return moment.displacement
         return moment.state.weights - self.lesson.data.by_task(self._targets, moment.state.task)
 
-    def sq_distance(self) -> Array:
+    def sq_distance(self, moment: Moment | None = None) -> Array:
+        moment = moment or self.moment
         if "target" in self.lesson.provides:
-            return self.moment.sq_distance
-        displacement = self.displacement()
+            return moment.sq_distance
+        if not self.measures_distance:
+            return self.lesson.data.array(np.full(self.students, np.nan))
+        displacement = self.displacement(moment)
         return dot(displacement, displacement)
+
+    @property
+    def seconds_validating(self) -> float:
+        return self.memory.seconds_validating if self.memory else 0.0
+
+    @lazy
+    def measures_distance(self) -> bool:
+        """A hidden target is not worth training a real network for, or running a model for."""
+        has = self.lesson.provides
+        cheap = not self.tasks[0].target.in_outputs and bool(has & {"linear", "one_example"})
+        return "target" in has or cheap
 
     def weights(self) -> Array:
         """A NumPy copy, (N, P)."""
@@ -149,7 +174,22 @@ class Episodes:
         if not self.taught:
             raise TeachingError("Nothing has been taught yet. Call step() first.")
         parts = zip(*(student_first(batch, self.students) for batch in self.taught), strict=True)
-        return Batch(*(np.concatenate([to_numpy(a) for a in part], axis=1) for part in parts))
+        x, y, weight = (np.concatenate([to_numpy(a) for a in part], axis=1) for part in parts)
+        return Batch(self.lesson.data.shaped(x), y, weight)
+
+    def buffers(self) -> dict[str, Array]:
+        named, carried = (
+            getattr(self.lesson.student, "named_buffers", None),
+            self.moment.state.carried,
+        )
+        return named(to_numpy(carried[0]).T) if named else {}
+
+    def _arrive(self, state: State, rows: Array) -> None:
+        if self.memory is None:
+            self.moment = Moment(self.lesson, state, rows)
+        else:
+            history = self.memory.history(state, rows, self.clock - self.began)
+            self.moment = Moment(self.lesson, state, rows, history)
 
     @lazy
     def _targets(self) -> Array:

@@ -8,6 +8,7 @@ from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 
 from imt_gym.arrays import to_numpy
+from imt_gym.datasets.checks import flat
 from imt_gym.datasets.task import Task
 from imt_gym.env.episodes import Episodes
 
@@ -26,7 +27,7 @@ class Plane:
 
     def __init__(self, task: Task) -> None:
         rows = np.linspace(0, len(task.x_train) - 1, min(len(task.x_train), MAX_POINTS)).astype(int)
-        x, self.y = task.x_train[rows].astype(np.float64), task.y_train[rows]
+        x, self.y = flat(task.x_train[rows]).astype(np.float64), task.y_train[rows]
         if self.y.ndim == 2:  # soft labels
             self.y = self.y.argmax(1) if self.y.shape[1] > 1 else self.y[:, 0]
         features = x.shape[1]
@@ -82,17 +83,39 @@ class Renderer:
         taught = None
         if step:
             batch = episodes.last_batch()
-            taught = batch.x[student, -1], batch.y[student, -1]
-        self._draw_data(task, episodes.weights()[student], taught)
+            taught = batch.x[student, -1].ravel(), batch.y[student, -1]
+        if task.x_train.ndim > 2 or task.input_dtype == "int64" or not episodes.measures_distance:
+            self._draw_batch(episodes.last_batch().x[student] if step else None)
+        else:
+            self._draw_data(task, episodes.weights()[student], taught)
 
         earlier = [distances[student] for distances in trail[len(trail) - step :]]
         distances = np.sqrt([*earlier, to_numpy(episodes.sq_distance())[student]])
         axes = self.curve_axes
         axes.clear()
         axes.plot(distances, color=STUDENT, marker="o", markevery=[-1], ms=4)
-        axes.set(xlim=(0, episodes.lesson.steps), ylim=(0, 1.05 * distances.max() + 1e-9))
-        axes.set_title(f"step {step}:  ‖w − w*‖ = {distances[-1]:.3f}", fontsize=10)
+        axes.set(
+            xlim=(0, episodes.lesson.steps), ylim=(0, 1.05 * np.nan_to_num(distances).max() + 1e-9)
+        )
+        axes.set_title(
+            f"step {step}" + f":  distance {distances[-1]:.3f}" * episodes.measures_distance,
+            fontsize=10,
+        )
         return pixels(self.figure).copy()
+
+    def _draw_batch(self, x: np.ndarray | None) -> None:
+        """Inputs that no plane would do justice to: the last ones taught, as a grey sheet."""
+        axes = self.data_axes
+        axes.clear()
+        axes.set(xticks=[], yticks=[], title="" if x is None else "taught")
+        if x is not None and x.ndim > 2:
+            images = x[:32].reshape(min(len(x), 32), -1, *x.shape[-2:]).mean(1)
+            images = np.pad(
+                images, ((0, -len(images) % 8), (0, 0), (0, 0)), constant_values=x.min()
+            )
+            x = np.vstack([np.hstack(row) for row in images.reshape(-1, 8, *images.shape[1:])])
+        if x is not None:
+            axes.imshow(x, cmap="gray")
 
     def _draw_data(
         self, task: Task, weights: np.ndarray, taught: tuple[np.ndarray, np.ndarray] | None
@@ -103,9 +126,10 @@ class Renderer:
         axes.clear()
         across, up = plane.grid
         heights = plane.points[:, 1] if task.classes else plane.y
+        targets = [] if task.target.in_outputs else [(task.w_star, TARGET, "--")]
         palette = {0: "winter", 2: "coolwarm"}.get(len(task.classes), "tab10")
         axes.scatter(plane.points[:, 0], heights, c=plane.y, cmap=palette, s=7, alpha=0.5, lw=0)
-        for w, colour, style in ((task.w_star, TARGET, "--"), (weights, STUDENT, "-")):
+        for w, colour, style in [*targets, (weights, STUDENT, "-")]:
             if not task.classes:
                 line = plane.outputs(task, w, across[0], 0 * across[0])[0]
                 axes.plot(across[0], line, color=colour, ls=style)

@@ -51,6 +51,10 @@ class TeachingEnv(BaseEnv, gym.Env[np.ndarray, Any]):
         return super().weights[0]
 
     @property
+    def buffers(self) -> dict[str, np.ndarray]:
+        return {name: values[0] for name, values in super().buffers.items()}
+
+    @property
     def last_batch(self) -> Batch:
         return Batch(*(np.asarray(part)[0] for part in super().last_batch))
 

@@ -4,6 +4,8 @@ import sys
 from collections.abc import Callable
 from typing import Any
 
+import numpy as np
+
 from imt_gym.errors import TeachingError, check_choice
 from imt_gym.students.base import Forward, Properties, Student, properties
 from imt_gym.students.linear import Linear
@@ -31,27 +33,23 @@ STUDENTS: dict[str, Callable[[int, int, bool], Student]] = {
 }
 
 
-def module_outputs(student: Any, features: int) -> int | None:
-    """How many outputs `student` has, if it is a `torch.nn.Module`."""
-    if not _is_module(student):
-        return None
-    from imt_gym.students.module import count_outputs
+def as_model(module: Any, sample: np.ndarray) -> Any:
+    """A `torch.nn.Module` as a `Model`, tried on these inputs; anything else as it is."""
+    if "torch" not in sys.modules or not isinstance(module, sys.modules["torch"].nn.Module):
+        return module
+    from imt_gym.students.module import Model
 
-    return count_outputs(student, features)
-
-
-def _is_module(student: Any) -> bool:
-    return "torch" in sys.modules and isinstance(student, sys.modules["torch"].nn.Module)
+    return Model(module, sample)
 
 
 def make_student(student: Any, features: int, classes: int, bias: bool = True) -> Student:
-    """A student from a name, a `torch.nn.Module` or a `Student`; None picks a linear one."""
+    """A student from a name, a `Model` or a `Student`; None picks a linear one."""
     if student is None:
         student = loss_for(classes, 1).name
-    if _is_module(student):
+    if hasattr(student, "signature"):
         from imt_gym.students.module import ModuleStudent
 
-        made: Student = ModuleStudent(student, features, classes)
+        made: Student = ModuleStudent(student, loss_for(classes, student.signature.outputs))
     elif isinstance(student, Student):
         made = student
     else:

@@ -15,8 +15,9 @@ class Forward(Protocol):
     A residual is (K, C, N). It may hold many labels' residuals for one shared input.
     """
 
-    outputs: Array
-    """(K, C, N)"""
+    @property
+    def outputs(self) -> Array:
+        """(K, C, N)"""
 
     def tangent(self, direction: Array) -> Array:
         """J·direction, (K, C, N): how the outputs change as the weights move along (P, N)."""
@@ -52,10 +53,15 @@ class Student(Protocol):
     def forward(self, weights: Array, x: Array) -> Forward: ...
 
 
+USUAL = frozenset({"jacobians", "separate_examples", "real_inputs"})
+Carried = tuple[Array, ...]
+"""Arrays (..., N) that a student carries from one update to the next, besides its weights."""
+
+
 class Properties(NamedTuple):
     """What a student may declare. The defaults suit any network."""
 
-    provides: frozenset[str] = frozenset()
+    provides: frozenset[str] = USUAL
     """Keys of `imt_gym.needs.NEEDS`."""
     hidden: int = 0
     """How many extra entries of an input it adds to its last hidden layer."""
@@ -63,7 +69,23 @@ class Properties(NamedTuple):
     """The layout of weights (P, N) that suits it. Matrix products want each student's together."""
     random_start: Callable[[np.ndarray, np.ndarray], np.ndarray] = np.add
     """From w0 and noise, (P, N) each. Far from its own w0, a network's w* means nothing."""
+    carried: Callable[[np.ndarray], Carried] | None = None
+    """What students with these seeds (N,) start with. `forward` then also takes that, and whether
+    it is to train; and its result has `carry()`, which gives what they carry afterwards."""
 
 
 def properties(student: Student) -> Properties:
     return getattr(student, "properties", Properties())
+
+
+def run(
+    student: Student, weights: Array, x: Array, carried: Carried, training: bool = False
+) -> Forward:
+    """The forward pass of any student. `training` marks the one that an update will use."""
+    if carried:
+        return student.forward(weights, x, carried, training)  # type: ignore[call-arg]
+    return student.forward(weights, x)
+
+
+def carry(forward: Forward, carried: Carried) -> Carried:
+    return forward.carry() if carried else ()  # type: ignore[attr-defined]

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from imt_gym.students.base import Student
+from imt_gym.students.base import Student, carry, properties, run
 from imt_gym.students.linear import Linear, by_output
 
 NETWORK_UPDATES, NETWORK_BATCH = 2000, 32
@@ -10,17 +10,17 @@ NETWORK_UPDATES, NETWORK_BATCH = 2000, 32
 
 def fit_target(
     student: Student, x: np.ndarray, y: np.ndarray, w0: np.ndarray, lr: float, l2: float
-) -> np.ndarray:
-    """w* for inputs (M, D) and labels (M, K)."""
+) -> tuple[np.ndarray, np.ndarray | None]:
+    """w* for inputs (M, D) and labels (M, K), and the buffers (Q,) that a module has there."""
     if isinstance(student, Linear):
-        return _minimise(student, x, y, l2)
+        return _minimise(student, x, y, l2), None
     # Outliers can make a network diverge on regression, at a rate that suits other data.
     for rate in lr * 0.3 ** np.arange(12):
         with np.errstate(all="ignore"):
-            w_star = _train_from_start(student, x, y, w0, float(rate), l2)
+            w_star, buffers = _train_from_start(student, x, y, w0, float(rate), l2)
         if np.abs(w_star - w0).max() < 100:
             break
-    return w_star
+    return w_star, buffers
 
 
 def _minimise(student: Linear, x: np.ndarray, y: np.ndarray, l2: float) -> np.ndarray:
@@ -74,14 +74,16 @@ def _whitening(x: np.ndarray, bias: bool, l2: float) -> np.ndarray:
 
 def _train_from_start(
     student: Student, x: np.ndarray, y: np.ndarray, w0: np.ndarray, lr: float, l2: float
-) -> np.ndarray:
+) -> tuple[np.ndarray, np.ndarray | None]:
     """Mini-batch SGD from the student's own w0: any other optimum may have its units permuted."""
     rng = np.random.default_rng(0)
     w = w0.astype(student.dtype)[:, None]
+    carried = start(np.zeros(1, int)) if (start := properties(student).carried) else ()
     for update in range(NETWORK_UPDATES):
         rows = rng.integers(len(x), size=NETWORK_BATCH)
-        forward = student.forward(w, x[rows].T[:, :, None].astype(w.dtype))
+        forward = run(student, w, x[rows].T[:, :, None].astype(w.dtype), carried, training=True)
+        carried = carry(forward, carried)
         residual = student.loss.predict(forward.outputs) - y[rows].T[:, :, None].astype(w.dtype)
         rate = 10 * lr * (1 - update / NETWORK_UPDATES)  # a batch bears a larger step than one row
         w = w - rate * (forward.gradient(residual) / NETWORK_BATCH + l2 * w)
-    return w[:, 0]
+    return w[:, 0], carried[0][:, 0] if carried else None

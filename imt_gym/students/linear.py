@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from imt_gym.arrays import Array, dot, lazy, namespace
-from imt_gym.students.base import Properties
+from imt_gym.students.base import USUAL, Properties
 from imt_gym.students.losses import Loss
 
 
@@ -28,7 +28,7 @@ class Linear:
 
     @property
     def properties(self) -> Properties:
-        return Properties(frozenset({"linear"}), 0, "C", lambda w0, noise: self.centred(noise))
+        return Properties(USUAL | {"linear"}, 0, "C", lambda w0, noise: self.centred(noise))
 
     def start(self) -> np.ndarray:
         return np.zeros(self.size)

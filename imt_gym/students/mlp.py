@@ -4,8 +4,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from imt_gym.arrays import Array, namespace
-from imt_gym.students.base import Properties
+from imt_gym.arrays import Array, lazy, namespace
+from imt_gym.students.base import USUAL, Properties
 from imt_gym.students.losses import Loss
 
 
@@ -29,7 +29,7 @@ class Mlp:
 
     @property
     def properties(self) -> Properties:
-        return Properties(frozenset({"mlp"}), self.hidden)
+        return Properties(USUAL | {"mlp"}, self.hidden)
 
     def start(self) -> np.ndarray:
         """Uniform within ±1/√fan-in, as in PyTorch."""
@@ -59,12 +59,20 @@ class MlpForward:
         self.student = student
         self.x = x[: student.features].swapaxes(0, 2)
         w1, b1, self.w2, b2 = student.layers(weights)
-        before_relu = self.x @ w1.mT + b1
-        self.active = before_relu > 0
-        self.hidden = before_relu * self.active
+        self.activations = self.x @ w1.mT
+        self.activations += b1  # in place, since new arrays of this size cost more than the sums
+        if isinstance(x, np.ndarray):
+            np.maximum(self.activations, 0, out=self.activations)
+        else:
+            self.activations = self.activations.clip(0, None)
+        self.hidden = self.activations
         if len(x) > student.features:
             self.hidden = self.hidden + x[student.features :].swapaxes(0, 2)
         self.outputs = (self.hidden @ self.w2.mT + b2).swapaxes(0, 2)
+
+    @lazy
+    def active(self) -> Array:
+        return self.activations > 0
 
     def tangent(self, direction: Array) -> Array:
         v1, c1, v2, c2 = self.student.layers(direction)

@@ -1,82 +1,232 @@
-"""Any `torch.nn.Module` as a student, batched over students with `torch.func`."""
+"""Any `torch.nn.Module` as a student. It runs on views of the flat weights, not on copies."""
 
 import copy
-from collections.abc import Callable
+import warnings
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from typing import Any
 
+import numpy as np
 import torch
-from torch import Tensor
-from torch.func import functional_call, jvp, vjp, vmap
+from torch import Tensor, nn
+from torch.func import jvp, vjp, vmap
 
-from imt_gym.arrays import Array, tensor, to_numpy
+from imt_gym.arrays import Array, from_torch, is_tensor, lazy, tensor, to_numpy
 from imt_gym.errors import TeachingError
-from imt_gym.students.losses import loss_for
+from imt_gym.needs import NEEDS
+from imt_gym.students.base import Carried, Properties
+from imt_gym.students.inspection import Signature, behaviour, gives_probabilities, logits, prepared
+from imt_gym.students.losses import Loss
+
+ROWS_AT_ONCE = 256
+"""Without gradients, a large batch goes through in pieces that stay in the cache."""
+FEW_EXAMPLES = 8
+"""Below this many for each student, `vmap` over the students beats a loop."""
 
 
-def count_outputs(module: torch.nn.Module, features: int) -> int:
-    module = copy.deepcopy(module).cpu().eval()
-    dtype = next((p.dtype for p in module.parameters()), torch.float32)
-    try:
-        return int(module(torch.zeros(2, features, dtype=dtype)).numel()) // 2
-    except RuntimeError as error:
-        raise TeachingError(f"The module cannot take {features} features: {error}") from error
+class Model:
+    """A module, with the shape and type of its inputs. Calling it gives outputs, as NumPy."""
+
+    def __init__(self, module: nn.Module, sample: np.ndarray) -> None:
+        self.module, self.signature = prepared(module, sample)
+        self.sample = torch.tensor(sample, dtype=self.signature.input_dtype)
+
+    @property
+    def looks_up_ids(self) -> bool:
+        embeds = any(
+            isinstance(part, nn.Embedding | nn.EmbeddingBag) for part in self.module.modules()
+        )
+        return embeds or not self.sample.is_floating_point()
+
+    def gives_probabilities(self) -> bool:
+        return gives_probabilities(self.module, self.sample)
+
+    @torch.no_grad()
+    def __call__(self, x: np.ndarray) -> np.ndarray:
+        module, kind = copy.deepcopy(self.module).eval(), self.signature.input_dtype
+        pieces = (
+            torch.tensor(x[i : i + ROWS_AT_ONCE], dtype=kind)
+            for i in range(0, len(x), ROWS_AT_ONCE)
+        )
+        return to_numpy(torch.cat([logits(module(piece), len(piece)) for piece in pieces]))
+
+
+class WorkingCopy:
+    """A copy of the module, into which one student's weights and buffers are put for a call."""
+
+    def __init__(self, module: nn.Module, buffers: Sequence[str], signature: Signature) -> None:
+        self.module, self.signature = module, signature
+        order = {p: i for i, p in enumerate(p for p in module.parameters() if p.requires_grad)}
+        # A tied weight has several homes.
+        self.homes: list[tuple[dict[str, Any], str, int]] = [
+            (part._parameters, name, order[p])
+            for part in module.modules()
+            for name, p in part._parameters.items()
+            if p is not None and p.requires_grad
+        ]
+        self.shapes, self.sizes = [p.shape for p in order], [p.numel() for p in order]
+        owners = [name.rpartition(".") for name in buffers]
+        self.buffer_homes = [
+            (module.get_submodule(part)._buffers, name) for part, _, name in owners
+        ]
+        self.buffers = [module.get_buffer(name) for name in buffers]
+
+    def pieces(self, weights: Tensor) -> list[Tensor]:
+        return [*map(Tensor.view, weights.split_with_sizes(self.sizes), self.shapes)]
+
+    def call(self, pieces: list[Tensor], x: Tensor) -> Tensor:
+        """(C, D) to (C, K). `x` is copied, since a first layer may work in place."""
+        for home, name, index in self.homes:
+            home[name] = pieces[index]
+        inputs = x.reshape(len(x), *self.signature.shape).to(self.signature.input_dtype, copy=True)
+        return logits(self.module(inputs), len(x))
+
+    def set_buffers(self, flat: Tensor) -> None:
+        pieces = flat.split_with_sizes([buffer.numel() for buffer in self.buffers])
+        for (home, name), piece, like in zip(self.buffer_homes, pieces, self.buffers, strict=True):
+            # Autograd watches for changes to what it has saved, so no two may share memory.
+            home[name] = piece.view(like.shape).to(like.dtype, copy=True)
+
+    def get_buffers(self) -> Tensor:
+        parts: list[Any] = [home[name] for home, name in self.buffer_homes]
+        return torch.cat([part.detach().reshape(-1).to(self.signature.dtype) for part in parts])
 
 
 class ModuleStudent:
-    """The module maps (batch, features) to logits or a number; weights follow `parameters()`.
+    """Its weights are the trainable `parameters()`, in order.
 
-    It is copied and put in evaluation mode, since a step must depend on the weights alone.
+    It learns in the mode that it was given in, and is otherwise run in evaluation mode.
     """
 
     kind = "module"
 
-    def __init__(self, module: torch.nn.Module, features: int, classes: int) -> None:
-        self.module = copy.deepcopy(module).cpu().eval()
-        self.shapes = {name: p.shape for name, p in self.module.named_parameters()}
-        if not self.shapes or not all(p.requires_grad for p in self.module.parameters()):
+    def __init__(self, model: Model, loss: Loss) -> None:
+        self.model, self.loss, signature = model, loss, model.signature
+        trainable = [p for p in model.module.parameters() if p.requires_grad]
+        self.size, self.dtype = sum(p.numel() for p in trainable), str(signature.dtype)[6:]
+        if not self.size:
+            raise TeachingError("A student module needs parameters that require gradients.")
+        if signature.outputs != loss.outputs:
             raise TeachingError(
-                "A student module needs parameters, all trainable. Make frozen ones buffers."
+                f"The module has {signature.outputs} outputs, but these labels need {loss.outputs}."
             )
-        dtype = next(self.module.parameters()).dtype
-        self.dtype = str(dtype).removeprefix("torch.")
-        if self.dtype not in ("float32", "float64"):
-            raise TeachingError(f"The module is in {self.dtype}. Call .float() on it first.")
-        self.size = sum(shape.numel() for shape in self.shapes.values())
-        outputs = count_outputs(self.module, features)
-        self.loss = loss_for(classes, outputs)
-        if outputs != self.loss.outputs:
-            raise TeachingError(
-                f"The module has {outputs} outputs, but these labels need {self.loss.outputs}."
+        self.behaviour = behaviour(model.module, model.sample)
+        self._copies: dict[tuple[torch.device, bool], WorkingCopy] = {}
+
+    @lazy
+    def properties(self) -> Properties:
+        buffers, random, coupled = self.behaviour
+        facts = {
+            "separate_examples": not (buffers or coupled),
+            "jacobians": not (buffers or coupled or random) and self._transforms(),
+            "real_inputs": self.model.signature.input_dtype.is_floating_point,
+        }
+        return Properties(frozenset(filter(facts.__getitem__, facts)), carried=self.start_carried)
+
+    def start(self) -> np.ndarray:
+        trainable = (p for p in self.model.module.parameters() if p.requires_grad)
+        return to_numpy(torch.cat([p.reshape(-1) for p in trainable]))
+
+    def start_carried(self, keys: np.ndarray) -> Carried:
+        """The buffers that training changes, flat, (Q, N); and the seeds of dropout, (N,)."""
+        flat = [to_numpy(self.model.module.get_buffer(n)).ravel() for n in self.behaviour.buffers]
+        buffers = np.concatenate([np.zeros(0), *flat]).astype(self.dtype)
+        return np.repeat(buffers[:, None], len(keys), 1), keys.copy()
+
+    def named_buffers(self, flat: np.ndarray) -> dict[str, np.ndarray]:
+        """Buffers (N, Q) by their names in the module, with the student first."""
+        named, start = {}, 0
+        for name in self.behaviour.buffers:
+            like = to_numpy(self.model.module.get_buffer(name))
+            named[name] = (
+                flat[:, start : (start := start + like.size)]
+                .reshape(-1, *like.shape)
+                .astype(like.dtype)
             )
+        return named
 
-    def start(self) -> Array:
-        return to_numpy(torch.nn.utils.parameters_to_vector(self.module.parameters()))
+    def forward(
+        self, weights: Array, x: Array, carried: Carried = (), training: bool = False
+    ) -> "ModuleForward":
+        return ModuleForward(
+            self, weights, x, carried or self.start_carried(np.zeros(1, int)), training
+        )
 
-    def forward(self, weights: Array, x: Array) -> "ModuleForward":
-        return ModuleForward(self, weights, x)
+    def working_copy(self, device: torch.device, training: bool) -> WorkingCopy:
+        if (device, training) not in self._copies:
+            module = copy.deepcopy(self.model.module).to(device)
+            made = WorkingCopy(
+                module if training else module.eval(), self.behaviour.buffers, self.model.signature
+            )
+            self._copies[device, training] = made
+        return self._copies[device, training]
 
-    def call(self, weights: Tensor, x: Tensor) -> Tensor:
-        """One student's outputs: (P,) and (C, D) to (C, K)."""
-        pieces = torch.split(weights, [shape.numel() for shape in self.shapes.values()])
-        state = {name: buffer.to(x.device) for name, buffer in self.module.named_buffers()}
-        for (name, shape), piece in zip(self.shapes.items(), pieces, strict=True):
-            state[name] = piece.reshape(shape)
-        outputs: Tensor = functional_call(self.module, state, (x,))
-        return outputs.reshape(len(x), -1)
+    def _transforms(self) -> bool:
+        """Whether `vmap` and forward-mode derivatives work on it. They do not on an LSTM."""
+        working, x = self.working_copy(torch.device("cpu"), False), self.model.sample[:2].flatten(1)
+        weights = torch.tensor(self.start())[None]
+
+        def call(w: Tensor) -> Tensor:
+            return working.call(working.pieces(w), x)
+
+        try:
+            with warnings.catch_warnings(action="ignore"):
+                outputs, *_ = vmap(lambda w: jvp(call, (w,), (w,)))(weights)
+                vmap(lambda w, r: vjp(call, w)[1](r))(weights, outputs)
+        except Exception:  # torch has many ways to say that it cannot
+            return False
+        return True
+
+    def __getstate__(self) -> dict[str, Any]:
+        return vars(self) | {"_copies": {}}
 
 
 class ModuleForward:
-    def __init__(self, student: ModuleStudent, weights: Array, x: Array) -> None:
-        self.call, self.weights, self.x = student.call, weights, x
-        self.outputs = self._per_student(student.call)
+    """With `training`, it keeps the graph, so that an observation and a step share one pass."""
+
+    def __init__(
+        self, student: ModuleStudent, weights: Array, x: Array, carried: Carried, training: bool
+    ) -> None:
+        self.student, self.weights, self.x, self.carried = student, weights, x, carried
+        self.inputs = [tensor(weights).T, tensor(x).swapaxes(0, 2)]
+        self.count = max(map(len, self.inputs))
+        self.working = student.working_copy(self.inputs[0].device, training)
+        self.jacobians = "jacobians" in student.properties.provides
+        self.graphs: list[tuple[Tensor, list[Tensor]]] = []
+        self.buffers: list[Tensor] = []
+        unrolled = any(part.requires_grad for part in self.inputs)
+        if self.jacobians and (unrolled or (x.shape[1] < FEW_EXAMPLES and self.count > 2)):
+            self.outputs = self._vectorised(self._call)
+        else:
+            outputs = [self._one_student(i, training, training) for i in range(self.count)]
+            self.outputs = self._returned(torch.stack(outputs))
+
+    def carry(self) -> Carried:
+        """What the students carry on once this pass has taught them."""
+        buffers, seeds = self.carried
+        return self._returned(torch.stack(self.buffers)) if self.buffers else buffers, seeds + 1
+
+    def gradient(self, residual: Array) -> Array:
+        by_student = tensor(residual).swapaxes(0, 2)
+        if self.jacobians and (by_student.requires_grad or not self.graphs):
+            return self._vectorised(self._gradient, residual)
+        if not self.graphs:
+            for student in range(self.count):
+                self._one_student(student, True, False)
+        gradients = by_student.new_empty(self.count, self.student.size)
+        for (outputs, leaves), r, out in zip(self.graphs, by_student, gradients, strict=True):
+            r = r.sum(0, keepdim=True) if len(outputs) == 1 else r
+            parts = torch.autograd.grad(
+                outputs, leaves, r, retain_graph=True, materialize_grads=True
+            )
+            torch.cat([part.to_dense().reshape(-1) for part in parts], out=out)
+        return self._returned(gradients)
 
     def tangent(self, direction: Array) -> Array:
         def tangent(w: Tensor, x: Tensor, v: Tensor) -> Tensor:
-            return jvp(lambda u: self.call(u, x), (w,), (v,))[1]
+            return jvp(lambda u: self._call(u, x), (w,), (v,))[1]
 
-        return self._per_student(tangent, direction)
-
-    def gradient(self, residual: Array) -> Array:
-        return self._per_student(self._gradient, residual)
+        return self._vectorised(tangent, direction)
 
     def sq_norm(self, residual: Array, scale: Array | None = None) -> Array:
         def sq_norms(w: Tensor, x: Tensor, r: Tensor, s: Tensor | float = 1.0) -> Tensor:
@@ -86,16 +236,60 @@ class ModuleForward:
             # In chunks, so that memory stays a small multiple of the weights.
             return vmap(one, chunk_size=16)(x.expand(len(r), -1), r)
 
-        return self._per_student(sq_norms, residual, *([] if scale is None else [scale]))
+        return self._vectorised(sq_norms, residual, *([] if scale is None else [scale]))
+
+    def _one_student(self, student: int, graph: bool, training: bool) -> Tensor:
+        working, (buffers, seeds) = self.working, self.carried
+        w, x = (part[student % len(part)].detach() for part in self.inputs)
+        pieces = working.pieces(w)
+        if len(buffers):
+            working.set_buffers(tensor(buffers[:, student % len(seeds)]).to(w.device))
+        seed = int(seeds[student % len(seeds)]) if self.student.behaviour.random else None
+        with _seeded(seed, w.device), torch.set_grad_enabled(graph):
+            if not graph:
+                return torch.cat(
+                    [
+                        working.call(pieces, rows)
+                        for rows in x.tensor_split(-(-len(x) // ROWS_AT_ONCE))
+                    ]
+                )
+            leaves = [piece.detach().requires_grad_() for piece in pieces]
+            self.graphs.append((working.call(leaves, x), leaves))
+        if training and len(buffers):
+            self.buffers.append(working.get_buffers())
+        return self.graphs[-1][0].detach()
+
+    def _call(self, w: Tensor, x: Tensor) -> Tensor:
+        return self.working.call(self.working.pieces(w), x)
 
     def _gradient(self, w: Tensor, x: Tensor, r: Tensor) -> Tensor:
-        pull_back = vjp(lambda u: self.call(u, x), w)[1]
+        pull_back = vjp(lambda u: self._call(u, x), w)[1]
         return pull_back(r.sum(0, keepdim=True) if len(x) == 1 else r)[0]
 
-    def _per_student(self, function: Callable[..., Tensor], *more: Array) -> Array:
+    def _vectorised(self, function: Callable[..., Tensor], *more: Array) -> Array:
         """Map `function` over the last axis of the weights, the inputs and `more`."""
-        tensors = [tensor(a).swapaxes(0, -1) for a in (self.weights, self.x, *more)]
-        count = max(len(part) for part in tensors)
-        tensors = [part.expand(count, *part.shape[1:]) for part in tensors]
-        result = vmap(function)(*tensors).swapaxes(0, -1)
-        return result if isinstance(self.weights, Tensor) else to_numpy(result)
+        if not self.jacobians:
+            raise TeachingError(f"A product with the gradient needs {NEEDS['jacobians']}.")
+        tensors = [*self.inputs, *(tensor(part).swapaxes(0, -1) for part in more)]
+        count = max(map(len, tensors))
+        return self._returned(vmap(function)(*(t.expand(count, *t.shape[1:]) for t in tensors)))
+
+    def _returned(self, by_student: Tensor) -> Array:
+        result = by_student.swapaxes(0, -1)
+        return from_torch(result) if is_tensor(self.weights) else to_numpy(result)
+
+
+@contextmanager
+def _seeded(seed: int | None, device: torch.device) -> Iterator[None]:
+    """Run on a student's own random stream, and leave torch's as it was."""
+    if seed is None:
+        yield
+        return
+    on_gpu = device.type == "cuda"
+    generator = torch.cuda.default_generators[device.index] if on_gpu else torch.default_generator
+    state = generator.get_state()
+    generator.manual_seed(seed)
+    try:
+        yield
+    finally:
+        generator.set_state(state)

@@ -1,12 +1,13 @@
 """PyTorch's update rules, batched over students, and learning-rate schedules."""
 
+import math
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Protocol
 
 import numpy as np
 
-from imt_gym.arrays import Array, Scalars, cast, root
+from imt_gym.arrays import Array, Scalars, cast, namespace, root
 
 Slots = tuple[Array, ...]
 Coasting = tuple[Scalars, float, Array | None]
@@ -20,6 +21,10 @@ class Optimizer(Protocol):
     @property
     def rescales(self) -> bool:
         """Whether it scales each weight's gradient differently."""
+
+    @property
+    def decoupled(self) -> bool:
+        """Whether weight decay shrinks the weights directly, and stays out of the gradient."""
 
     def update(
         self, slots: Slots, gradient: Array, lr: Scalars, done: Array
@@ -36,7 +41,7 @@ class Optimizer(Protocol):
 
 @dataclass(frozen=True)
 class Sgd:
-    slots, rescales = 0, False
+    slots, rescales, decoupled = 0, False, False
 
     def update(
         self, slots: Slots, gradient: Array, lr: Scalars, done: Array
@@ -50,7 +55,7 @@ class Sgd:
 @dataclass(frozen=True)
 class Momentum:
     momentum: float = 0.9
-    slots, rescales = 1, False
+    slots, rescales, decoupled = 1, False, False
 
     def update(
         self, slots: Slots, gradient: Array, lr: Scalars, done: Array
@@ -68,15 +73,20 @@ class Adam:
     momentum: float = 0.9
     beta2: float = 0.999
     eps: float = 1e-8
+    decoupled: bool = False
     slots, rescales = 2, True
 
     def update(
         self, slots: Slots, gradient: Array, lr: Scalars, done: Array
     ) -> tuple[Array, Slots]:
-        mean = self.momentum * slots[0] + (1 - self.momentum) * gradient
+        mean = gradient - slots[0]  # in place from here on: a network's weights are many
+        mean *= 1 - self.momentum
+        mean += slots[0]
         square, scale = self._scale(slots[1], gradient, done)
-        unbiased = mean / (1 - self.momentum ** cast(done + 1, mean.dtype))
-        return lr * unbiased * scale, (mean, square)
+        return mean * (lr / (1 - self.momentum ** cast(done + 1, mean.dtype))) * scale, (
+            mean,
+            square,
+        )
 
     def coast(self, slots: Slots, drawn: Callable[[], Array], done: Array) -> Coasting:
         # The scale moves slowly, so the drawn example stands in for the one yet to be chosen.
@@ -84,15 +94,20 @@ class Adam:
         return self.momentum / (1 - self.momentum) * slots[0] * scale, 1.0, scale
 
     def _scale(self, square: Array, gradient: Array, done: Array) -> tuple[Array, Array]:
-        square = self.beta2 * square + (1 - self.beta2) * gradient * gradient
-        unbiased = square / (1 - self.beta2 ** cast(done + 1, square.dtype))
-        return square, 1 / (root(unbiased) + self.eps)
+        fresh = gradient * gradient
+        fresh -= square
+        fresh *= 1 - self.beta2
+        fresh += square
+        # In single precision, 1 − β₂ᵗ would lose most of its digits.
+        bias = root(-namespace(fresh).expm1(cast(done + 1, fresh.dtype) * math.log(self.beta2)))
+        return fresh, bias / (root(fresh) + self.eps * bias)
 
 
 OPTIMIZERS: dict[str, Callable[[float], Optimizer]] = {
     "sgd": lambda momentum: Sgd(),
     "momentum": Momentum,
     "adam": Adam,
+    "adamw": lambda momentum: Adam(momentum, decoupled=True),
 }
 
 SCHEDULES: dict[str, Callable[[np.ndarray, int], np.ndarray]] = {

@@ -5,7 +5,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from imt_gym.arrays import Array, dot
+from imt_gym.arrays import Array, dot, namespace
+from imt_gym.batch import Batch
 
 
 @dataclass(frozen=True)
@@ -38,3 +39,11 @@ class Screening:
     def accepts(self, x: Array, y: Array, prediction: Array) -> Array:
         offset = x[: len(self.intercept)] - dot(self.slopes, y[:, None]) - self.intercept
         return dot(offset, offset) <= self.sq_radius
+
+
+def weighted_by_class(batch: Batch, class_weight: Array) -> Batch:
+    """The batch on which the plain loss is Σₖ class_weightₖ·yₖ·(−log pₖ), for weights (K, 1, 1)."""
+    y = batch.y if len(batch.y) > 1 else namespace(batch.y).concatenate((1 - batch.y, batch.y))
+    total = dot(class_weight, y)
+    label = (class_weight * y / (total + (total == 0)))[-len(batch.y) :]
+    return Batch(batch.x, label, total if batch.weight is None else total * batch.weight)

@@ -14,6 +14,7 @@ from rich.text import Text
 
 from imt_agents.cli.arguments import say
 
+WORDS = {"test_accuracy": "test accuracy", "mean_dist": "mean distance", "return": "return"}
 EXTRAS = {
     "test_accuracy": "test\nacc.",
     "test_balanced_accuracy": "balanced\nacc.",
@@ -29,10 +30,12 @@ class Bar:
         self.scores: dict[str, float] = {}
 
     def update(self, done: int, total: int, scores: dict[str, float], folder: Path) -> None:
+        name = "test_accuracy" if scores.keys() >= {"seconds", "test_accuracy"} else "mean_dist"
+        name = name if name in scores else "return"
+        text = f"{WORDS[name]} {scores[name]:.4g}" if scores else "training"
         if not self.progress.console.is_terminal and scores and scores is not self.scores:
-            say(f"{done:,} of {total:,} steps: mean distance {scores['mean_dist']:.4g}")  # for logs
+            say(f"{done:,} of {total:,} steps: {text}")  # for logs
         self.folder, self.scores = folder, scores
-        text = f"mean distance {scores['mean_dist']:.3f}" if scores else "training"
         self.progress.update(
             self.task, completed=done, total=total, description=text if done < total else "scoring"
         )
@@ -53,33 +56,43 @@ def show_scores(scores: dict[str, Any], as_json: bool) -> None:
         return
     teachers, reference = scores["teachers"], scores["reference"]
     first = next(iter(teachers.values()))
-    extras = [name for name in EXTRAS if name in first][:2]
+    lead = scores["headline"]
+    estimates = {lead: lead, f"{lead}_gap": f"minus {reference.split()[0]}'s"}
+    extras = [name for name in EXTRAS if name in first and name != lead][
+        : 2 - (lead != "mean_dist")
+    ]
+    if lead == "mean_dist":
+        estimates["final_sq_dist"] = "final_sq_dist"
+    else:
+        extras += [name for name in ("seconds", "mean_dist") if name in first]
     extras += ["queries"] * any("queries" in row for row in teachers.values())
-    headers = ["mean_dist", f"minus {reference.split()[0]}'s", "final_sq_dist"]
+    higher = lead in ("test_accuracy", "test_r2")
     table = Table(
         Column("teacher", overflow="fold"),
-        *(Column(EXTRAS.get(name, name), justify="right") for name in headers + extras),
+        *(Column(name, justify="right") for name in estimates.values()),
+        *(Column(EXTRAS.get(name, name), justify="right") for name in extras),
         title=Text(f"{scores['env']}: the same {scores['episodes']} unseen episodes"),
-        caption="Lower is closer. ± gives the 95% bootstrap interval.",
+        caption=f"{'Higher' if higher else 'Lower'} is better. ± gives the 95% bootstrap interval.",
         box=box.SIMPLE_HEAD,
         pad_edge=False,
         collapse_padding=True,
     )
-    best = min(row["mean_dist"] for row in teachers.values())
+    best = (max if higher else min)(row[lead] for row in teachers.values())
     for name, row in teachers.items():
         table.add_row(
             Text(name),  # a user's text, never markup
-            _estimate(row, "mean_dist"),
-            "" if name == reference else _estimate(row, "mean_dist_gap", "+"),
-            _estimate(row, "final_sq_dist"),
+            *(
+                "" if name == reference and "_gap" in key else _estimate(row, key)
+                for key in estimates
+            ),
             *(f"{row[key]:.3g}" if key in row else "" for key in extras),
-            style="bold" if row["mean_dist"] == best else None,
+            style="bold" if row[lead] == best else None,
         )
     if guessing := scores["guessing"]:
-        cells = (f"{guessing[key]:.3g}" if key in guessing else "" for key in extras)
-        table.add_row("guessing", "", "", "", *cells, style="dim")
+        cells = (f"{guessing[key]:.3g}" if key in guessing else "" for key in (*estimates, *extras))
+        table.add_row("guessing", *cells, style="dim")
     Console().print(table)
-    if reference == "sgd":
+    if reference == "sgd" and lead == "mean_dist" and "greedy" not in teachers:
         say("Greedy is slow here, so it was left out. `imt-gym compare RUN greedy` adds it.")
 
 
@@ -95,7 +108,8 @@ def show_table(title: str, rows: list[list[str]]) -> None:
     Console().print(Text(title), table)
 
 
-def _estimate(row: dict[str, Any], key: str, sign: str = "") -> str:
+def _estimate(row: dict[str, Any], key: str) -> str:
+    sign = "+" if key.endswith("_gap") else ""
     low, high = row[f"{key}_interval"]
     size = max(abs(row[key]), high - low)
     style = ".3f" if size == 0 or 0.1 <= size < 1000 else ".4f" if 0.003 <= size < 0.1 else ".1e"

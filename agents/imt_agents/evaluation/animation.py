@@ -9,7 +9,7 @@ import numpy as np
 from PIL import Image
 
 from imt_agents.evaluation.resolving import TeacherLike, resolve_teachers
-from imt_agents.protocol import act_and_step
+from imt_agents.protocol import next_actions
 from imt_agents.runs.identity import Classes
 from imt_agents.seeds import Purpose, first_seed, seeded
 from imt_agents.teachers.importing import beside
@@ -52,7 +52,7 @@ def animate(
         with seeded(seed), beside(teacher):
             for step in range(1, setup.lesson.steps + 1):
                 trail.append(to_numpy(episodes.sq_distance()))
-                act_and_step(teacher, episodes)
+                episodes.step(next_actions(teacher, episodes))
                 if step in shown:
                     film.append(renderer.frame(episodes, 0, trail))
         films.append(film)

@@ -5,14 +5,14 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-from gymnasium import spaces
 from scipy.stats import bootstrap
 
 from imt_agents.env_setup import EnvSetup
-from imt_agents.evaluation.curves import Curves
+from imt_agents.evaluation.curves import Curves, leads_with_test_scores
+from imt_agents.evaluation.estimates import announce
 from imt_agents.evaluation.resolving import NamedTeacher, TeacherLike, resolve_teachers
 from imt_agents.evaluation.result import Result
-from imt_agents.evaluation.rollouts import episode_count, run_episodes
+from imt_agents.evaluation.rollouts import episode_count, run_episodes, scoring_seconds
 from imt_agents.runs.identity import Classes
 from imt_agents.seeds import Purpose, first_seed
 from imt_agents.teachers.building import make_teacher
@@ -36,16 +36,26 @@ class Comparison:
     def as_json(self) -> dict[str, Any]:
         """Each teacher's scores, with 95% bootstrap intervals over the episodes."""
         reference = self.results[self.reference]
-        teachers = {}
+        teachers, headline = {}, reference.headline
+
+        def by_episode(result: Result, score: str) -> np.ndarray:
+            return result.mean_dists if score == "mean_dist" else getattr(result, score)[:, -1]
+
         for name, result in self.results.items():
-            gaps = result.mean_dists - reference.mean_dists
-            teachers[name] = result.summary() | {
-                "mean_dist_interval": interval(result.mean_dists),
-                "final_sq_dist_interval": interval(result.sq_dist[:, -1], np.median),
-                "mean_dist_gap": float(gaps.mean()),
-                "mean_dist_gap_interval": interval(gaps),
-            }
-        about = {"env": self.title, "episodes": len(reference.returns), "seed": self.seed}
+            row: dict[str, Any] = result.summary()
+            for score in sorted(row.keys() & {"mean_dist", headline}):
+                gaps = by_episode(result, score) - by_episode(reference, score)
+                row[f"{score}_interval"] = interval(by_episode(result, score))
+                row |= {f"{score}_gap": float(gaps.mean()), f"{score}_gap_interval": interval(gaps)}
+            if "final_sq_dist" in row:
+                row["final_sq_dist_interval"] = interval(result.sq_dist[:, -1], np.median)
+            teachers[name] = row
+        about = {
+            "env": self.title,
+            "episodes": len(reference.returns),
+            "seed": self.seed,
+            "headline": headline,
+        }
         return about | {
             "reference": self.reference,
             "guessing": self.guessing,
@@ -89,10 +99,18 @@ def compare(
     )
 
 
-def against_baselines(named: list[NamedTeacher], episodes: int | None) -> Comparison:
+def against_baselines(
+    named: list[NamedTeacher], episodes: int | None, announced: bool = True
+) -> Comparison:
     setup = named[0].setup
     episodes = episode_count(setup, episodes)
-    baselines = [*references(setup), best_constant(setup)]
+    baselines = references(setup)
+    reference = baselines[0 if leads_with_test_scores(setup.lesson) else -1].name
+    if announced:
+        seconds = sum(scoring_seconds(*each[1:], episodes) for each in (*named, *baselines))
+        announce("Scoring", seconds * 1.4, "Fewer episodes would shorten it.")
+    if "selection" not in setup.lesson.provides or "one_example" in setup.lesson.provides:
+        baselines.append(best_constant(setup))  # equal scores are only SGD again
     kinds = {baseline.name: type(baseline.teacher) for baseline in baselines}
     results: dict[str, Result] = {}
     for name, teacher, own_setup in named:
@@ -104,14 +122,17 @@ def against_baselines(named: list[NamedTeacher], episodes: int | None) -> Compar
     for name, teacher, own_setup in baselines:
         results[name] = results.get(name) or run_episodes(teacher, own_setup, episodes)
     guessing = Curves(setup.lesson).guessing()
-    return Comparison(setup.title, setup.seed, results, baselines[-2].name, guessing)
+    return Comparison(setup.title, setup.seed, results, reference, guessing)
 
 
 def references(setup: EnvSetup) -> list[NamedTeacher]:
     """SGD and, where it is quick, the greedy teacher. That one always knows everything."""
     setup = setup.vary(features=())
     found = [NamedTeacher("sgd", *make_teacher("sgd", setup)[:2])]
-    if is_quick(setup.lesson):
+    # For a real network, a hidden target would have to be trained just for this.
+    if is_quick(setup.lesson) and (
+        "target" in setup.lesson.provides or not leads_with_test_scores(setup.lesson)
+    ):
         name = "greedy" if setup.config.knowledge == "omniscient" else "greedy (omniscient)"
         told = setup.vary(**setup.omniscient_options())
         found.append(NamedTeacher(name, *make_teacher("greedy", told)[:2]))
@@ -124,10 +145,11 @@ def best_constant(setup: EnvSetup) -> NamedTeacher:
     space, lesson = setup.spec.action_space, setup.lesson
     validated = len(lesson.data.task.x_val) * ("validation" in lesson.provides)
     floats = lesson.student.size + lesson.capability.draws + validated * lesson.loss.outputs
-    room = min(512, max(300_000 // floats, 3))
+    room = min(512, max(300_000 // (floats * lesson.data.per_step), 3))
     actions = np.linspace(-1, 1, 3)
-    if isinstance(space, spaces.Discrete):
-        actions = np.linspace(0, space.n - 1, min(int(space.n), room)).round().astype(int)
+    if not lesson.capability.size:
+        count = lesson.capability.levels or lesson.capability.option_count
+        actions = np.linspace(0, count - 1, min(count, room)).round().astype(int)
     repeats = min(room // len(actions), 32)
     students = setup.episodes(len(actions) * repeats)
     seeds = first_seed(Purpose.SELECTION, setup.seed) + np.tile(np.arange(repeats), len(actions))

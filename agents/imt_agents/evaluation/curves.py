@@ -4,48 +4,66 @@ import numpy as np
 
 from imt_agents.evaluation.result import TEST_SCORES
 from imt_gym import Batch
-from imt_gym.arrays import Array, to_numpy
+from imt_gym.arrays import Array, contiguous, to_numpy
 from imt_gym.classroom import Lesson, Moment
+from imt_gym.observations import in_output_space
 from imt_gym.students import Loss
+from imt_gym.students.base import run
 from imt_gym.students.losses import correct
 
 CURVE_ROWS = 1000
 """Loss and accuracy curves are taken on at most this many rows of each split."""
 
 
+def leads_with_test_scores(lesson: Lesson) -> bool:
+    """Whether this is the training of a real network, of which nobody asks how near w* it is."""
+    return in_output_space(lesson)
+
+
 class Curves:
-    """Measures students on a capped sample of each split."""
+    """Measures students on a capped sample of each split.
+
+    A real network's samples are sized to cost a fifth of its training, most of it at the end.
+    """
 
     def __init__(self, lesson: Lesson, only_at_the_end: bool = False) -> None:
-        task, self.lesson, self.only_at_the_end = lesson.data.task, lesson, only_at_the_end
-        train, test = (
-            np.random.default_rng(0).choice(size, min(size, CURVE_ROWS), replace=False)
-            for size in (len(task.x_train), len(task.x_test))
-        )
-        self.train = lesson.data.stack(
-            [(t.x_train[train], t.y_train[train]) for t in lesson.data.tasks]
-        )
-        self.test = lesson.data.stack([(t.x_test[test], t.y_test[test]) for t in lesson.data.tasks])
+        self.lesson, self.only_at_the_end = lesson, only_at_the_end
+        train = test = last = CURVE_ROWS
+        if "whole_batch" in lesson.provides and "linear" not in lesson.provides:
+            taught = lesson.rule.horizon * lesson.rule.batch_size
+            test, last = np.clip(taught // 64, 100, CURVE_ROWS), max(taught // 6, CURVE_ROWS)
+            train = test // 2
+        self.train, self.test = self._sample("train", train), self._sample("test", test)
+        self.last_test = self.test if last == test else self._sample("test", last)
+
+    def _sample(self, split: str, size: int) -> Batch:
+        data = self.lesson.data
+        splits = [(getattr(t, f"x_{split}"), getattr(t, f"y_{split}")) for t in data.tasks]
+        count = len(splits[0][0])
+        rows = np.random.default_rng(0).choice(count, min(count, size), replace=False)
+        return data.stack([(x[rows], y[rows]) for x, y in splits])
 
     def measure(self, moment: Moment) -> dict[str, Array]:
-        lesson, loss = moment.lesson, moment.lesson.loss
-        measured = dict.fromkeys(
-            ("train_loss", *TEST_SCORES), np.full(len(moment.state.task), np.nan)
-        )
-        if self.only_at_the_end and moment.state.step[0] < lesson.steps:
+        lesson, loss, state = moment.lesson, moment.lesson.loss, moment.state
+        measured = dict.fromkeys(("train_loss", *TEST_SCORES), np.full(len(state.task), np.nan))
+        ended = state.step[0] >= lesson.steps
+        if self.only_at_the_end and not ended:
             return measured
 
         def outputs_and_labels(split: Batch) -> tuple[Array, Array]:
-            x, y = (lesson.data.by_task(part, moment.state.task) for part in split[:2])
-            return to_numpy(lesson.student.forward(moment.state.weights, x).outputs), to_numpy(y)
+            x, y = (lesson.data.by_task(part, state.task) for part in split[:2])
+            outputs = run(lesson.student, state.weights, x, state.carried).outputs
+            return contiguous(to_numpy(outputs)), contiguous(to_numpy(y))
 
         if self.test.x.shape[1]:
-            measured |= test_scores(loss, *outputs_and_labels(self.test))
+            measured |= test_scores(
+                loss, *outputs_and_labels(self.last_test if ended else self.test)
+            )
         return measured | {"train_loss": loss.value(*outputs_and_labels(self.train)).mean(0)}
 
     def guessing(self) -> dict[str, float]:
         """The test scores of ignoring the input, and answering with the training labels' mean."""
-        lesson, y = self.lesson, to_numpy(self.test.y)
+        lesson, y = self.lesson, to_numpy(self.last_test.y)
         if not y.shape[1]:
             return {}
         mean = np.stack([t.labels(t.y_train).mean(0) for t in lesson.data.tasks], -1)[:, None]

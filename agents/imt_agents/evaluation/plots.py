@@ -21,6 +21,7 @@ TITLES = {
     "test_accuracy": "test accuracy",
     "test_balanced_accuracy": "balanced test accuracy",
     "test_r2": "test R²",
+    "seconds": "the same, against time",
     "difficulty": "difficulty ‖g‖² of the example taught",
     "usefulness": "usefulness ⟨w − w*, g⟩ of the example taught",
 }
@@ -41,6 +42,8 @@ def curves_figure(
     if panels is None:
         tested = [name for name in ("test_accuracy", "test_loss") if name in first.summary()]
         panels = ("sq_dist", "train_loss", *tested[:1])
+        if first.headline != "mean_dist":
+            panels = (first.headline, "seconds", "test_loss" if tested else "train_loss")
     figure = Figure(figsize=(0.6 + 4 * len(panels), 4), dpi=110, layout="constrained")
     for axes, panel in zip(figure.subplots(1, len(panels), squeeze=False)[0], panels, strict=True):
         draw_curves(axes, results, panel)
@@ -58,6 +61,9 @@ def draw_curves(
     lowest, highest = np.inf, 0.0
     for name, result in results.items():
         values, steps = getattr(result, panel), result.curve_steps
+        if panel == "seconds":
+            score = "train_loss" if result.headline == "mean_dist" else result.headline
+            values, steps = getattr(result, score), values.mean(0)
         if panel == "sq_dist":
             steps = np.unique(np.linspace(0, values.shape[1] - 1, 1001).round().astype(int))
             values = values[:, steps].clip(FLOOR)
@@ -66,10 +72,11 @@ def draw_curves(
         style = BASELINE_STYLES.get(baseline, {"color": (colours or {}).get(name)})
         (line,) = axes.plot(steps, middle, **style)
         axes.fill_between(steps, low, high, color=line.get_color(), alpha=0.15, lw=0)
-        lowest, highest = min(lowest, np.nanmin(middle)), max(highest, np.nanmax(middle))
+        lowest, highest = np.nanmin([lowest, *middle]), np.nanmax([highest, *middle])
     if panel != "usefulness" and lowest > 0 and highest > 100 * lowest:
         axes.set_yscale("log")
-    axes.set(title=TITLES[panel], xlabel="student updates (median and quartiles)")
+    unit = "seconds for one student" if panel == "seconds" else "student updates"
+    axes.set(title=TITLES[panel], xlabel=f"{unit} (median and quartiles)")
     axes.title.set_fontsize(11)
     axes.spines[["top", "right"]].set_visible(False)
 

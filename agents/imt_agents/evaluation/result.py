@@ -13,7 +13,10 @@ class Result:
     """Every array has one row for each episode."""
 
     sq_dist: np.ndarray = field(repr=False)
-    """‖w − w*‖² after each update, from 0: (episodes, horizon + 1)."""
+    """‖w − w*‖² after each update, from 0: (episodes, horizon + 1).
+
+    From a target model it is the distance in outputs; NaN if a real network's target is hidden.
+    """
     returns: np.ndarray = field(repr=False)
     """The sum of the environment's rewards."""
     queries: np.ndarray = field(repr=False)
@@ -32,6 +35,8 @@ class Result:
     """‖g‖² of the example last taught (appendix A); NaN at step 0."""
     usefulness: np.ndarray = field(repr=False)
     """⟨δ, g⟩ of that example."""
+    seconds: np.ndarray = field(repr=False)
+    """For a real network, what one student and its teacher have taken so far; otherwise NaN."""
     curve_steps: np.ndarray = field(repr=False)
 
     @property
@@ -48,6 +53,17 @@ class Result:
     def mean_dist(self) -> float:
         return float(self.mean_dists.mean())
 
+    @property
+    def headline(self) -> str:
+        """The score that tables and plots lead with: a real network's test score, if it has one."""
+        scores = self.summary()
+        order = (
+            ("test_accuracy", "test_r2", "mean_dist", "train_loss")
+            if "seconds" in scores
+            else ("mean_dist",)
+        )
+        return next((name for name in order if name in scores), "train_loss")
+
     def summary(self) -> dict[str, float]:
         """The headline scores, without those that this task does not have."""
         scores = {
@@ -58,15 +74,18 @@ class Result:
             **{name: getattr(self, name)[:, -1].mean() for name in TEST_SCORES},
             "difficulty": self.difficulty[:, 1:].mean(),
             "usefulness": self.usefulness[:, 1:].mean(),
+            "seconds": self.seconds[:, -1].mean(),
             "queries": self.queries.mean() or np.nan,
         }
         return {name: float(score) for name, score in scores.items() if not np.isnan(score)}
 
     def __repr__(self) -> str:
-        return (
-            f"Result(episodes={len(self.returns)}, mean_dist={self.mean_dist:.4g}, "
-            f"final_sq_dist={self.final_sq_dist:.4g})"
+        scores = self.summary()
+        shown = dict.fromkeys(
+            name for name in (self.headline, "mean_dist", "final_sq_dist") if name in scores
         )
+        listed = ", ".join(f"{name}={scores[name]:.4g}" for name in shown)
+        return f"Result(episodes={len(self.returns)}, {listed})"
 
     @staticmethod
     def join(parts: "list[Result]") -> "Result":

@@ -1,22 +1,24 @@
 """The one loop that scores every teacher, scripted or learned."""
 
+import time
 from collections import defaultdict
-from collections.abc import Callable
 
 import numpy as np
 
 from imt_agents.env_setup import EnvSetup
-from imt_agents.evaluation.curves import CURVE_ROWS, Curves
+from imt_agents.evaluation.curves import CURVE_ROWS, Curves, leads_with_test_scores
+from imt_agents.evaluation.estimates import seconds_per_step
 from imt_agents.evaluation.result import Result
-from imt_agents.protocol import Teacher, act_and_step
+from imt_agents.protocol import Teacher, next_actions
 from imt_agents.seeds import Purpose, first_seed, seeded
 from imt_agents.teachers.importing import beside
 from imt_agents.threads import one_torch_thread
 from imt_gym import AS_DRAWN, TeachingError
 from imt_gym.arrays import Array, to_numpy
-from imt_gym.classroom import Moment, scoring
+from imt_gym.classroom import Lesson, Moment, scoring
 from imt_gym.env.episodes import Episodes
 from imt_gym.errors import check_count
+from imt_gym.observations import in_output_space
 
 FLOATS_AT_ONCE = 3_000_000
 MAX_RECORDED = 200_000_000
@@ -37,7 +39,21 @@ def episode_count(setup: EnvSetup, episodes: int | None = None) -> int:
 
 
 def default_episodes(setup: EnvSetup) -> int:
-    return 200 if "linear" in setup.lesson.provides else 16
+    lesson = setup.lesson
+    if "linear" in lesson.provides:
+        return 200
+    return 4 if lesson.student.kind == "module" and "whole_batch" in lesson.provides else 16
+
+
+def students_at_once(teacher: Teacher, lesson: Lesson) -> int:
+    floats = lesson.floats_per_student + CURVE_ROWS * lesson.loss.outputs
+    return max(FLOATS_AT_ONCE // (floats + getattr(teacher, "floats_per_student", 0)), 1)
+
+
+def scoring_seconds(teacher: Teacher, setup: EnvSetup, episodes: int) -> float:
+    """A rough forecast for `run_episodes`."""
+    students = min(students_at_once(teacher, setup.lesson), episodes)
+    return seconds_per_step(teacher, setup, students) * episodes * setup.lesson.steps
 
 
 @one_torch_thread()
@@ -55,56 +71,64 @@ def run_episodes(
         curve_points = 50 if "linear" in lesson.provides else 10
     check_count("curve_points", curve_points, 1, max(MAX_RECORDED // 10 // episodes, 50))
     marks = np.unique(np.linspace(0, lesson.rule.horizon, curve_points + 1).round().astype(int))
-    floats = lesson.floats_per_student + CURVE_ROWS * lesson.loss.outputs
-    at_once = max(FLOATS_AT_ONCE // (floats + getattr(teacher, "floats_per_student", 0)), 1)
+    at_once = students_at_once(teacher, lesson)
     # Curves can cost more than the episode does, and a checkpoint is judged without them.
-    start, curves = first_seed(purpose, setup.seed), Curves(lesson, purpose is Purpose.SELECTION)
+    start, curves = (
+        first_seed(purpose, setup.seed),
+        Curves(lesson, purpose is Purpose.SELECTION and not leads_with_test_scores(lesson)),
+    )
     parts = []
     with seeded(setup.seed if teacher_seed is None else teacher_seed), beside(teacher):
         for done in range(0, episodes, at_once):
             some = setup.episodes(min(at_once, episodes - done))
             some.reset(start + done)
-            parts.append(_run_batch(teacher, some, marks, curves.measure))
+            parts.append(_run_batch(teacher, some, marks, curves))
     return Result.join(parts)
 
 
-def _run_batch(
-    teacher: Teacher,
-    episodes: Episodes,
-    marks: Array,
-    measure: Callable[[Moment], dict[str, Array]],
-) -> Result:
-    lesson, marked = episodes.lesson, set(marks.tolist())
+def _run_batch(teacher: Teacher, episodes: Episodes, marks: Array, curves: Curves) -> Result:
+    lesson, marked, period = episodes.lesson, set(marks.tolist()), episodes.lesson.rule.period
     blank = np.full(episodes.students, np.nan)
-    curves: dict[str, list[Array]] = defaultdict(list, difficulty=[blank], usefulness=[blank])
-    sq_dist, returns = [episodes.sq_distance()], 0.0
+    columns: dict[str, list[Array]] = defaultdict(list, difficulty=[blank], usefulness=[blank])
+    in_weights = not in_output_space(lesson) and episodes.measures_distance
+    timed, seconds = leads_with_test_scores(lesson), 0.0
+    sq_dist, returns, earlier = [], np.zeros(()), None
 
-    def record(values: dict[str, Array]) -> None:
+    def record(**values: Array) -> None:
         for name, value in values.items():
-            curves[name].append(to_numpy(value))
+            columns[name].append(to_numpy(value))
 
-    record(measure(episodes.moment))
+    def settle(moment: Moment, step: int) -> Array:
+        """The reward for reaching `moment`, read once the teacher has paid for what it reads."""
+        if step % period == 0:
+            sq_dist.append(to_numpy(episodes.sq_distance(moment)))
+        return returns + to_numpy(episodes.reward(earlier, moment)) if earlier else returns
+
+    record(**curves.measure(episodes.moment), seconds=np.zeros(len(blank)) if timed else blank)
+    if timed and "target" in lesson.provides:
+        lesson.data.target_outputs  # noqa: B018  (the target is given, so it is on nobody's clock)
     for step in range(1, lesson.steps + 1):
-        update, pending = divmod(step, lesson.rule.batch_size)
-        at_mark = not pending and update in marked
-        if at_mark:
-            before, displacement = episodes.moment, episodes.displacement()
-        actions, rewards = act_and_step(teacher, episodes)
-        returns = returns + rewards
-        if not pending:
-            sq_dist.append(episodes.sq_distance())
-        if at_mark:
-            taught = before.probe(episodes.taught[-1])
+        before, start = episodes.moment, time.perf_counter() - episodes.seconds_validating
+        episodes.advance(actions := next_actions(teacher, episodes))
+        seconds += time.perf_counter() - episodes.seconds_validating - start
+        returns, earlier = settle(before, step - 1), before
+        if step % period == 0 and step // period in marked:
             chosen = (
                 blank if actions is AS_DRAWN else to_numpy(actions).reshape(len(blank), -1)[:, 0]
             )
-            record(measure(episodes.moment) | {"actions": chosen})
-            record({"difficulty": scoring.sq_gradient(before, taught)[0]})
-            record({"usefulness": scoring.project(before, taught, displacement)[0]})
+            spent = np.full(len(blank), seconds / len(blank)) if timed else blank
+            record(**curves.measure(episodes.moment), actions=chosen, seconds=spent)
+            difficulty = usefulness = blank
+            if in_weights:
+                taught = before.probe(episodes.taught[-1])
+                difficulty = scoring.sq_gradient(before, taught).mean(0)
+                usefulness = scoring.project(before, taught, episodes.displacement(before)).mean(0)
+            record(difficulty=difficulty, usefulness=usefulness)
+    returns = settle(episodes.moment, lesson.steps)
     return Result(
-        sq_dist=np.stack([to_numpy(row) for row in sq_dist], axis=1).astype(np.float64),
-        returns=to_numpy(returns),
+        sq_dist=np.stack(sq_dist, axis=1).astype(np.float64),
+        returns=returns,
         queries=episodes.queries,
         curve_steps=marks,
-        **{name: np.stack(columns, axis=1) for name, columns in curves.items()},
+        **{name: np.stack(values, axis=1) for name, values in columns.items()},
     )

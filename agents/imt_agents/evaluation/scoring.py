@@ -2,9 +2,10 @@
 
 from typing import Any
 
+from imt_agents.evaluation.estimates import announce
 from imt_agents.evaluation.resolving import TeacherLike, resolve_teacher
 from imt_agents.evaluation.result import Result
-from imt_agents.evaluation.rollouts import run_episodes
+from imt_agents.evaluation.rollouts import episode_count, run_episodes, scoring_seconds
 from imt_agents.runs.identity import Classes
 
 
@@ -33,4 +34,6 @@ def evaluate(
         settings: The teacher's own, if it is given as a name or a class.
     """
     _, found, setup = resolve_teacher(teacher, env_id, env_kwargs, seed, agent, settings)
+    seconds = scoring_seconds(found, setup, episode_count(setup, episodes))
+    announce("Scoring", seconds * 1.2, "Fewer episodes would shorten it.")
     return run_episodes(found, setup, episodes, curve_points=curve_points)

@@ -3,7 +3,6 @@
 from typing import Any
 
 import numpy as np
-from gymnasium import spaces
 
 from imt_agents.teachers.origin import BuiltinTeacher
 from imt_gym import AS_DRAWN, Spec, View
@@ -29,10 +28,11 @@ class Random(Scripted):
     """Uniform over the actions; in an unbounded Box, over [−1, 1]."""
 
     def act(self, observations: Array, view: View) -> Array:
-        space = self.spec.action_space
-        if isinstance(space, spaces.Discrete):
-            return self.rng.integers(space.n, size=view.num_students)
-        return self.rng.uniform(-1, 1, (view.num_students, *(space.shape or ()))).astype(np.float32)
+        capability = self.spec.lesson.capability
+        shape = view.num_students, *(self.spec.action_space.shape or ())
+        if capability.size:
+            return self.rng.uniform(-1, 1, shape).astype(np.float32)
+        return self.rng.integers(capability.levels or capability.option_count, size=shape)
 
 
 class Constant(Scripted):

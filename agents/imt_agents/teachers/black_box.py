@@ -36,7 +36,7 @@ def ask(view: View, moment: Moment, x: Array, choices: Array | None = None) -> A
 class Surrogate(Scripted):
     """By convexity ⟨δ, g⟩ ≥ ℓ(student) − ℓ(target), so this minimises an upper bound on G."""
 
-    needs = ("target", "linear", "discrete", "real_answers", "plain", "numpy")
+    needs = ("target", "target_weights", "linear", "discrete", "real_answers", "plain", "numpy")
 
     def act(self, observations: Array, view: View) -> Array:
         ideal = view.imagine(view.target.T)
@@ -52,7 +52,7 @@ class Surrogate(Scripted):
 class Mirroring(Scripted):
     """Keeps a copy of the student, teaches that greedily, and lets it learn the same example."""
 
-    needs: tuple[str, ...] = ("target", "linear", "plain", "numpy")
+    needs: tuple[str, ...] = ("target", "target_weights", "linear", "plain", "numpy")
 
     def __init__(self, spec: Spec) -> None:
         super().__init__(spec)

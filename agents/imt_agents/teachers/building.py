@@ -56,7 +56,11 @@ def check_fit(name: str, teacher: Any, setup: EnvSetup) -> None:
 def preset(name: str, setup: EnvSetup) -> dict[str, Any]:
     """The agent's table in presets.toml, with each of its `when` tables that applies here."""
     table, lesson = dict(_presets().get(name, {})), setup.lesson
-    sizes = {"large": lesson.student.size > 100, "network": "linear" not in lesson.provides}
+    sizes = {
+        "large": lesson.student.size > 100,
+        "network": "linear" not in lesson.provides,
+        "module": lesson.student.kind == "module" and "whole_batch" in lesson.provides,
+    }
     facts = lesson.provides | {setup.config.capability, *filter(sizes.get, sizes)}
     for fact, settings in table.pop("when", {}).items():
         table |= settings if fact in facts else {}

@@ -6,6 +6,7 @@ from sklearn.cluster import MiniBatchKMeans
 from imt_agents.teachers.baselines import Scripted
 from imt_agents.teachers.common.shares import apportion, class_rows
 from imt_gym import Spec, View
+from imt_gym.classroom.history import gumbel
 from imt_gym.errors import check_count
 from imt_gym.students import Linear
 from imt_gym.students.fit import fit_target
@@ -18,11 +19,12 @@ class Coreset(Scripted):
 
     needs = ("numpy", "whole_pool", "one_task")
 
-    def __init__(self, spec: Spec, size: int = 32) -> None:
+    def __init__(self, spec: Spec, size: int | None = None) -> None:
         super().__init__(spec)
         lesson = spec.lesson
+        size = min(32 * lesson.data.per_step, lesson.data.pool_size) if size is None else size
         classes = class_rows(lesson.data.y, lesson.loss.classes)
-        check_count("size", size, len(classes), lesson.data.pool_size)
+        check_count("size", size, max(len(classes), lesson.data.per_step), lesson.data.pool_size)
         clusters, shares = [], []
         for rows, count in zip(classes, apportion(classes, size), strict=True):
             sample = self.rng.permutation(rows)[: max(SAMPLE // len(classes), count)]
@@ -38,7 +40,14 @@ class Coreset(Scripted):
         self.rows = _representatives(student, lesson.data.x, lesson.data.y, clusters, self.shares)
 
     def act(self, observations: np.ndarray, view: View) -> np.ndarray:
-        return self.rng.choice(self.rows, view.num_students, p=self.shares)
+        lesson, count = self.spec.lesson, view.num_students
+        if "one_example" in lesson.provides:
+            return self.rng.choice(self.rows, count, p=self.shares)
+        # A batch holds a row only once, so the shares hold best if `size` is well above its own.
+        scores = np.full((count, lesson.data.pool_size), -1, np.float32)
+        noise = gumbel(self.rng.random((count, len(self.rows))))
+        scores[:, self.rows] = np.tanh((np.log(self.shares) + noise) / 20)
+        return scores
 
 
 def _representatives(
@@ -52,7 +61,7 @@ def _representatives(
     fit = fit_target(
         student, x[some].astype(float), y[some].astype(float), student.start(), 0, 0.01
     )
-    path = fit[:, None] * [0, 0.5, 1, 2]
+    path = fit[0][:, None] * [0, 0.5, 1, 2]
     inputs = [np.column_stack([x[rows], np.ones(len(rows))]) for rows in clusters]
     residuals = []
     for rows, share in zip(clusters, shares, strict=True):

@@ -1,24 +1,34 @@
 """The data-wise training aids of thesis chapter 6, as teachers. None of them looks at δ."""
 
 import numpy as np
-from gymnasium import spaces
 
 from imt_agents.teachers.baselines import Scripted
+from imt_agents.teachers.common.choosing import best_options
 from imt_gym import Spec, View
 from imt_gym.arrays import Array, Scalars
-from imt_gym.classroom import scoring
 from imt_gym.errors import check_number
+from imt_gym.observations import in_output_space
+from imt_gym.view import as_actions
 
 
 class Heuristic(Scripted):
     needs: tuple[str, ...] = ("numpy",)
 
+    def shape(self, view: View) -> tuple[int, int]:
+        """One number for each action of each student."""
+        return view.num_students, self.spec.lesson.capability.slots
+
     def turn_dial(self, view: View, lam: Scalars) -> Array:
         """On a grid, λ is rounded up or down at random, so that it is right on average."""
-        space = self.spec.action_space
-        if isinstance(space, spaces.Discrete):
-            lam = lam + self.rng.uniform(-0.5, 0.5, view.num_students) / (space.n - 1)
+        capability = self.spec.lesson.capability
+        if not capability.size:
+            steps = (capability.levels or capability.option_count) - 1
+            lam = lam + self.rng.uniform(-0.5, 0.5, self.shape(view)) / steps
         return view.encode(lam=lam)
+
+    def choose(self, preference: Array) -> Array:
+        """The actions that select the candidates (N, C) that are preferred most."""
+        return as_actions(best_options(self.spec.lesson, preference.T))
 
 
 class FixedSmoothing(Heuristic):
@@ -55,7 +65,7 @@ class BetaMixup(Heuristic):
         self.alpha = alpha
 
     def act(self, observations: Array, view: View) -> Array:
-        return self.turn_dial(view, self.rng.beta(self.alpha, self.alpha, view.num_students))
+        return self.turn_dial(view, self.rng.beta(self.alpha, self.alpha, self.shape(view)))
 
 
 class DisturbLabel(Heuristic):
@@ -70,14 +80,13 @@ class DisturbLabel(Heuristic):
         self.share = share
 
     def classes(self, view: View) -> Array:
-        return self.rng.integers(self.spec.lesson.loss.classes, size=view.num_students)
+        return self.rng.integers(self.spec.lesson.loss.classes, size=view.rows.shape)
 
     def act(self, observations: Array, view: View) -> Array:
-        replaced = self.rng.random((view.num_students, 1)) < self.share
-        true = view.examples.y.reshape(view.num_students, -1)
-        return view.encode(
-            y=np.where(replaced, self.spec.lesson.data.task.labels(self.classes(view)), true)
-        )
+        replaced = self.rng.random((*view.rows.shape, 1)) < self.share
+        true = view.examples.y.reshape(*view.rows.shape, -1)
+        others = self.spec.lesson.data.task.labels(self.classes(view).ravel())
+        return view.encode(y=np.where(replaced, others.reshape(true.shape), true))
 
 
 class SelfTraining(DisturbLabel):
@@ -89,8 +98,8 @@ class SelfTraining(DisturbLabel):
         super().__init__(spec, share)
 
     def classes(self, view: View) -> Array:
-        outputs = view.core.forward.outputs[:, 0]
-        return outputs[0] > 0 if len(outputs) == 1 else outputs.argmax(0)
+        centred = view.feature("prediction").reshape(*view.rows.shape, -1)
+        return centred[:, :, 0] > 0 if centred.shape[2] == 1 else centred.argmax(2)
 
 
 class Curriculum(Heuristic):
@@ -100,8 +109,9 @@ class Curriculum(Heuristic):
     needs = ("numpy", "weights")
 
     def act(self, observations: Array, view: View) -> Array:
-        ranked = scoring.sq_gradient(view.core, view.core.options).argsort(0)
-        return ranked[view.step * len(ranked) // self.spec.steps, np.arange(view.num_students)]
+        name = "output_difficulty" if in_output_space(self.spec.lesson) else "difficulty"
+        ranks = view.feature(name).argsort(1).argsort(1)
+        return self.choose(-abs(ranks - view.step[:, None] * ranks.shape[1] // self.spec.steps))
 
 
 class SemiHard(Heuristic):
@@ -111,10 +121,9 @@ class SemiHard(Heuristic):
     needs = ("numpy", "weights", "classes")
 
     def act(self, observations: Array, view: View) -> Array:
-        probe = view.core.options
-        margin = self.spec.lesson.loss.margin(probe.forward.outputs, probe.batch.y)
-        semi_hard = np.where(margin > 0, margin, np.inf).argmin(0)
-        return np.where(margin.max(0) > 0, semi_hard, margin.argmax(0))
+        batch, forward, *_ = view.core.options
+        margin = self.spec.lesson.loss.margin(forward.outputs, batch.y).T
+        return self.choose(np.where(margin > 0, 1 / margin.clip(1e-30), margin))
 
 
 class Uncertainty(SemiHard):
@@ -122,7 +131,7 @@ class Uncertainty(SemiHard):
 
     def act(self, observations: Array, view: View) -> Array:
         p = view.core.options.prediction
-        return (abs(p[0] - 0.5) if len(p) == 1 else p.max(0)).argmin(0)
+        return self.choose(-(abs(p[0] - 0.5) if len(p) == 1 else p.max(0)).T)
 
 
 class Jitter(Heuristic):

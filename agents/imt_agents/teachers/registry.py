@@ -19,6 +19,7 @@ TEACHERS = {
     "random": Builtin("baselines:Random", "a uniformly random action"),
     "constant": Builtin("baselines:Constant", "the same action at every step"),
     "greedy": Builtin("greedy.teacher:Greedy", "the best action for this step alone"),
+    "aligned": Builtin("greedy.aligned:Aligned", "greedy on the validation gradient, without w*"),
     "imt_last": Builtin("greedy.hybrids:ImtLast", "the best real input, then its best label"),
     "dht_last": Builtin("greedy.hybrids:DhtLast", "the best input for a random label, relabelled"),
     "combination": Builtin("greedy.hybrids:Combination", "the best input in the pool's span"),
@@ -35,6 +36,9 @@ TEACHERS = {
     "uncertainty": Builtin("heuristics:Uncertainty", "the example the student is least sure of"),
     "coreset": Builtin("coreset:Coreset", "SGD on a small k-means summary of the pool"),
     "jitter": Builtin("heuristics:Jitter", "the example drawn, plus Gaussian noise"),
+    "rho_loss": Builtin("selection:RhoLoss", "the examples that a reference finds far easier"),
+    "selective_backprop": Builtin("selection:SelectiveBackprop", "mostly examples of high loss"),
+    "infobatch": Builtin("selection:InfoBatch", "drops half of the easy rows, doubles the rest"),
     "planner": Builtin("planning.planner:Planner", "optimal control: the near-optimal yardstick"),
     "lookahead": Builtin("planning.planner:Lookahead", "plans a few steps at a time"),
     "straight_line": Builtin(

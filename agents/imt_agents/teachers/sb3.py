@@ -10,12 +10,14 @@ from stable_baselines3 import A2C, DQN, PPO, SAC, TD3
 from stable_baselines3.common.callbacks import BaseCallback
 from stable_baselines3.common.logger import Logger
 from stable_baselines3.common.noise import NormalActionNoise
-from stable_baselines3.common.vec_env import VecEnv, VecEnvWrapper
+from stable_baselines3.common.vec_env import VecEnv
 
 from imt_agents.make_env import MakeEnv
 from imt_agents.protocol import Report
+from imt_agents.teachers.common.shared_policy import SharedRule
 from imt_agents.teachers.common.weights import Part, load_weights, save_weights
 from imt_agents.teachers.origin import BuiltinTeacher
+from imt_agents.teachers.sb3_wrappers import ScaledRewards, ThroughSharedRule
 from imt_agents.teachers.settings import check_settings
 from imt_gym import Spec, TeachingError, View
 from imt_gym.arrays import Array, to_numpy
@@ -56,6 +58,10 @@ class Sb3(BuiltinTeacher):
         check_choice("algorithm", algorithm, ALGORITHMS)
         check_count("students", students, 1, 100_000)
         kind, needs = ALGORITHMS[algorithm]
+        self.rule = rule = SharedRule(spec) if "whole_batch" in spec.lesson.provides else None
+        self.hold = rule.hold if rule else 1
+        if rule and not rule.direct:  # its coefficients are continuous, whatever the actions are
+            needs = ("one_example",) * ("discrete" in needs)
         spec.require(f"Stable-Baselines3's {algorithm}", "bounded", *needs)
         # `train_freq` takes several types.
         usual = {name: value for name, value in arguments.items() if name != "train_freq"}
@@ -71,46 +77,58 @@ class Sb3(BuiltinTeacher):
 
         lesson = spec.lesson
         self.spec, self.default_steps, self.steps_done = spec, default_steps, 0
-        self.stagger = stagger
+        self.stagger = stagger and not rule
         self.reward = lesson.shaped_reward if shaped else lesson.config.reward
         # A dense reward is about steps × lr × ‖x‖; the presets were tuned where that is 10.
         natural = (
             lesson.steps * lesson.rule.lr * lesson.data.input_scale / lesson.rule.batch_size / 10
         )
+        natural = lesson.steps / 10 if rule else natural
         self.reward_scale = reward_scale / natural if shaped else reward_scale
         self.students = students
         if anneal:
             peak = (defaults | arguments)["learning_rate"]
             arguments["learning_rate"] = lambda share_left: peak * max(share_left, 0.0)
         if action_noise:
-            size = spec.action_space.shape or ()
+            size = (rule or spec).action_space.shape or ()
             arguments["action_noise"] = NormalActionNoise(
                 np.zeros(size), np.full(size, action_noise)
             )
         if isinstance(arguments.get("train_freq"), list):  # as TOML and JSON give it
             arguments["train_freq"] = tuple(arguments["train_freq"])
         kept = arguments.get("buffer_size", 0) or students * arguments.get("n_steps", 0)
-        check_memory("buffer_size, or students × n_steps", kept, lesson.columns, "observed numbers")
+        check_memory(
+            "buffer_size, or students × n_steps",
+            kept,
+            (rule or spec).observation_space.shape[0],
+            "observed numbers",
+        )
         arguments.setdefault("device", lesson.data.device or "cpu")
         # SB3 reads its spaces from an environment. This one is never stepped; `learn` replaces it.
         idle = TeachingVecEnv(Episodes(lesson.data.tasks, lesson, students))
         try:
-            self.model = kind("MlpPolicy", idle, seed=spec.seed, **arguments)
+            self.model = kind("MlpPolicy", self._wrapped(idle), seed=spec.seed, **arguments)
         except (AssertionError, TypeError, ValueError) as error:
             raise TeachingError(f"{algorithm} refuses these settings: {error}") from error
         self.model.set_logger(Logger(None, []))
 
     def act(self, observations: Array, view: View) -> Array:
-        return self.model.predict(to_numpy(observations), deterministic=True)[0]
+        observations, rule = to_numpy(observations), self.rule
+        chosen = self.model.predict(
+            rule.summary(observations) if rule else observations, deterministic=True
+        )[0]
+        return rule.actions(observations, chosen) if rule else chosen
 
     def learn(self, make_env: MakeEnv, steps: int, report: Report) -> None:
         envs = make_env.sb3(self.students, reward=self.reward, stagger=self.stagger)
-        self.model.set_env(ScaledRewards(envs, self.reward_scale))
+        self.model.set_env(self._wrapped(envs))
         seed = np.random.SeedSequence([self.spec.seed, self.steps_done]).generate_state(1)[0]
         self.model.set_random_seed(int(seed))
-        self.model.num_timesteps = self.steps_done
+        self.model.num_timesteps = self.steps_done // self.hold
         callback = Reporting(self, report)
-        self.model.learn(steps, callback, log_interval=None, reset_num_timesteps=False)
+        self.model.learn(
+            -(-steps // self.hold), callback, log_interval=None, reset_num_timesteps=False
+        )
         callback.report()
 
     def save(self, folder: Path) -> None:
@@ -122,6 +140,11 @@ class Sb3(BuiltinTeacher):
     def export(self, path: str | os.PathLike[str]) -> None:
         """Write Stable-Baselines3's own .zip, for `PPO.load` and the like. It is a pickle."""
         self.model.save(path)
+
+    def _wrapped(self, envs: TeachingVecEnv) -> VecEnv:
+        return ScaledRewards(
+            ThroughSharedRule(envs, self.rule) if self.rule else envs, self.reward_scale
+        )
 
     def _parts(self) -> dict[str, Part]:
         policy = self.model.policy
@@ -136,19 +159,6 @@ class Sb3(BuiltinTeacher):
         return parts
 
 
-class ScaledRewards(VecEnvWrapper):
-    def __init__(self, venv: VecEnv, scale: float) -> None:
-        super().__init__(venv)
-        self.scale = scale
-
-    def reset(self) -> Any:
-        return self.venv.reset()
-
-    def step_wait(self) -> Any:
-        observations, rewards, dones, infos = self.venv.step_wait()
-        return observations, rewards * self.scale, dones, infos
-
-
 class Reporting(BaseCallback):
     """Reports between an update and the next rollout."""
 
@@ -157,12 +167,12 @@ class Reporting(BaseCallback):
         self.teacher, self.send, self.start = teacher, report, teacher.steps_done
 
     def report(self) -> None:
-        self.teacher.steps_done = self.model.num_timesteps
+        self.teacher.steps_done = self.model.num_timesteps * self.teacher.hold
         logged = self.model.logger.name_to_value.items()
         scalars = {tag: float(value) for tag, value in logged if tag.startswith("train/")}
         if self.model.ep_info_buffer:
             scalars["rollout/return"] = np.mean([e["r"] for e in self.model.ep_info_buffer]).item()
-        self.send(self.model.num_timesteps - self.start, **scalars)
+        self.send(self.teacher.steps_done - self.start, **scalars)
 
     def _on_rollout_start(self) -> None:
         self.report()

@@ -76,6 +76,7 @@ def distil(
         student_lr = 30 * source.lr
     check_number("student_lr", student_lr, 1e-30, 1e6)
 
+    _lesson(source, student_lr).require("distil", "jacobians", "real_inputs", "target_weights")
     rng, places = np.random.default_rng(seed), apportion(classes, size)
     real = RealData(_lesson(source, student_lr), classes, rng)
     x, y, _ = real.draw(places)
@@ -99,7 +100,7 @@ def distil(
     notes += [f"lr lowered to {lr:.3g}, so that no student diverges"] * (lr < student_lr)
     return dataclasses.replace(
         source,
-        x_train=to_numpy(x[:, :, 0].T),
+        x_train=to_numpy(x[:, :, 0].T).reshape(-1, *source.x_train.shape[1:]),
         y_train=to_numpy(
             y[:, :, 0].T if soft else y[0, :, 0] if len(y) == 1 else y[:, :, 0].argmax(0)
         ),
@@ -173,7 +174,7 @@ def _train(lesson: Lesson, batch: Batch, steps: int) -> list[Moment]:
         )
     ]
     for _ in range(steps):
-        path.append(update(lesson.rule, path[-1], probe(lesson.student, path[-1].weights, mean)))
+        path.append(update(lesson.rule, path[-1], probe(lesson.student, path[-1], mean, True)))
     return [Moment(lesson, state, ONLY_TASK[None]) for state in path]
 
 

@@ -17,7 +17,7 @@ from imt_agents.evaluation.result import TEST_SCORES, Result
 from imt_gym.arrays import to_numpy
 from imt_gym.env.render import pixels
 
-COMPARED = ("mean_dist", "final_sq_dist", "return", *TEST_SCORES)
+COMPARED = ("mean_dist", "final_sq_dist", "return", *TEST_SCORES, "seconds")
 summaries: Any = torch_summary
 
 
@@ -76,9 +76,9 @@ class TensorBoardLogger:
         self.scalars(step, values)
 
     def teaching_curve(self, step: int, results: dict[str, Result]) -> None:
-        self.images(
-            step, lambda: {"teaching_curve": pixels(curves_figure(results, panels=("sq_dist",)))}
-        )
+        headline = results["teacher"].headline
+        panels = ("sq_dist",) if headline == "mean_dist" else (headline, "seconds")
+        self.images(step, lambda: {"teaching_curve": pixels(curves_figure(results, panels=panels))})
 
     @forgiving("A picture")
     def images(self, step: int, draw: Callable[[], dict[str, np.ndarray]]) -> None:

@@ -58,8 +58,10 @@ def resumed(
 
 
 def _same_tasks(a: EnvSetup, b: EnvSetup) -> bool:
+    """A network's w* is compared only if both have fitted it."""
+    saved = ([task_arrays(vars(task)) for task in setup.tasks] for setup in (a, b))
     return len(a.tasks) == len(b.tasks) and all(
-        np.array_equal(ours, theirs)
-        for pair in zip(a.tasks, b.tasks, strict=True)
-        for ours, theirs in zip(*(task_arrays(vars(task)).values() for task in pair), strict=True)
+        np.array_equal(ours[name], theirs[name])
+        for ours, theirs in zip(*saved, strict=True)
+        for name in ours.keys() & theirs.keys()
     )

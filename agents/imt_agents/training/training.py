@@ -10,20 +10,21 @@ import torch  # noqa: F401  (loaded, so that it is seeded and kept to one thread
 
 from imt_agents.env_setup import EnvSetup
 from imt_agents.evaluation.comparison import against_baselines
+from imt_agents.evaluation.estimates import announce, seconds_per_step
 from imt_agents.evaluation.plots import curves_figure, save_figure
 from imt_agents.evaluation.resolving import DEFAULT_ENV, resolve_teacher
-from imt_agents.evaluation.rollouts import episode_count
+from imt_agents.evaluation.rollouts import default_episodes, episode_count
 from imt_agents.make_env import MakeEnv
 from imt_agents.protocol import Learner, Saveable
 from imt_agents.runs.folder import RunFolder, as_json, locked, write_json
 from imt_agents.seeds import seeded
 from imt_agents.teachers.building import BuiltTeacher, make_teacher
 from imt_agents.teachers.importing import beside
-from imt_agents.teachers.origin import Origin, remember
+from imt_agents.teachers.origin import BuiltinTeacher, Origin, remember
 from imt_agents.teachers.registry import TEACHERS, agent_name, source_file
 from imt_agents.threads import one_torch_thread
 from imt_agents.training.logger import TensorBoardLogger
-from imt_agents.training.monitor import Monitor, OnProgress
+from imt_agents.training.monitor import EVALUATIONS, Monitor, OnProgress
 from imt_agents.training.resuming import resumed
 from imt_gym import TeachingError
 from imt_gym.errors import check_count
@@ -120,6 +121,7 @@ def _run(
         run.withdraw_result()
     with closing(TensorBoardLogger(run.path, progress.last if progress else -1)) as logger:
         logger.describe(config)
+        _announce(built, total - (progress.last if progress else 0), episodes)
         monitor = Monitor(teacher, setup, run, logger, total, on_progress)
         if progress is None:
             monitor.evaluate(picture=not total)
@@ -132,9 +134,21 @@ def _run(
             return
         name = config["agent"].rpartition(":")[2]
         candidate = resolve_teacher(teacher, None, None, setup.seed)
-        comparison = against_baselines([candidate._replace(name=name)], episodes)
+        comparison = against_baselines([candidate._replace(name=name)], episodes, announced=False)
     save_figure(curves_figure(comparison.results, setup.title), run.path / "curves.png")
     write_json(run.path / "result.json", comparison.as_json() | {"steps_trained": monitor.step})
+
+
+def _announce(built: BuiltTeacher, steps: int, episodes: int | None) -> None:
+    teacher, setup, settings = built
+    scored = episode_count(setup, episodes) if episodes != 0 else 0
+    each = seconds_per_step(
+        teacher, setup, settings.get("students", 1) if isinstance(teacher, BuiltinTeacher) else 8
+    )
+    # Checkpoints and the three baselines are scored too.
+    episodes_in_all = (EVALUATIONS * bool(steps) + 3) * default_episodes(setup) // 4 + 4 * scored
+    seconds = 1.3 * each * (steps + episodes_in_all * setup.lesson.steps)
+    announce("This run", seconds, "Fewer steps or episodes would shorten it.")
 
 
 def _config(name: str, built: BuiltTeacher, steps: int | None) -> dict[str, Any]:

@@ -4,7 +4,7 @@ from support import LINEAR, small_task
 
 from imt_agents import evaluate
 from imt_agents.env_setup import EnvSetup
-from imt_agents.protocol import act_and_step
+from imt_agents.protocol import next_actions
 from imt_agents.teachers.building import make_teacher
 from imt_gym import TeachingError
 
@@ -35,7 +35,7 @@ def test_signs_alone_give_active_the_weights(kind, bias):
     students = setup.episodes(30)
     students.reset(0)
     for _ in range(4):
-        act_and_step(teacher, students)
+        students.step(next_actions(teacher, students))
     np.testing.assert_allclose(teacher.copy.T, students.weights(), atol=1e-5)
 
 
@@ -86,7 +86,7 @@ def test_each_exam_puts_actives_copy_right_again():
     students, drifted = setup.episodes(40), []
     students.reset(0)
     for _ in range(12):
-        act_and_step(teacher, students)
+        students.step(next_actions(teacher, students))
         drifted.append(not np.allclose(teacher.copy.T, students.weights()))
         teacher.copy = teacher.copy + 1
     assert drifted == [False, True, True, True] * 3 and set(students.queries) == {3 * 4}

@@ -3,7 +3,7 @@ import pytest
 from scipy import stats
 
 from imt_agents.env_setup import EnvSetup
-from imt_agents.protocol import act_and_step
+from imt_agents.protocol import next_actions
 from imt_agents.teachers.building import make_teacher
 from imt_gym import TeachingError
 
@@ -15,7 +15,7 @@ def one_step(agent, env, settings=None, **options):
     students.reset(0)
     x, y, _ = students.view().examples
     w = setup.tasks[0].w0
-    act_and_step(teacher, students)
+    students.step(next_actions(teacher, students))
     taught = students.last_batch()
     return x, y, 1 / (1 + np.exp(-x @ w[:2] - w[2])), taught.x[:, 0], taught.y[:, 0]
 

@@ -143,7 +143,7 @@ X, Y = data("logistic")
         ((X, np.ones(60)), {}, "only one class"),
         ((X, Y[:50]), {}, "60 rows, but y_train has 50"),
         ((X[:, 0], Y), {}, "rows, features"),
-        ((X, np.eye(2)[Y]), {}, "not one-hot"),
+        ((X, 2 * np.eye(2)[Y]), {}, "sum to 1"),
         ((X, Y, X), {}, "both x_test and y_test"),
         ((X, Y, X[:, :2], Y), {}, "same features"),
         ((X, Y, X, Y + 5), {}, "class 5"),

@@ -21,9 +21,9 @@ def test_a_saved_task_loads_whole(kind):
         with pytest.raises(TeachingError, match="student=your_model"):
             Task.load("task.npz")
     loaded = Task.load("task.npz", student=network() if kind == "module" else None)
-    for field in dataclasses.fields(Task):
-        if field.name != "student" or kind != "module":
-            np.testing.assert_equal(getattr(loaded, field.name), getattr(task, field.name))
+    for name in {field.name for field in dataclasses.fields(Task)} - {"target"} | {"w_star"}:
+        if name != "student" or kind != "module":
+            np.testing.assert_equal(getattr(loaded, name), getattr(task, name))
 
 
 def test_a_plain_npz_is_a_task_file():

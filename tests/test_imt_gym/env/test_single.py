@@ -11,7 +11,7 @@ import numpy as np
 import pytest
 from gymnasium.utils.env_checker import check_env
 from stable_baselines3.common.env_checker import check_env as check_env_for_sb3
-from support import SHORT, make, make_vec
+from support import SHORT, ids, make, make_vec, quickly
 
 from imt_gym import AS_DRAWN, ENVIRONMENTS, TeachingError
 
@@ -23,9 +23,9 @@ def rollout(env, seed, steps=12):
     return [env.reset(seed=seed), *(env.step(env.action_space.sample()) for _ in range(steps))]
 
 
-@pytest.mark.parametrize("env_id", READY)
+@pytest.mark.parametrize("env_id", ids(READY))
 def test_both_checkers_pass_without_warnings(env_id):
-    env = gym.make(env_id).unwrapped
+    env = gym.make(env_id, **quickly(env_id)).unwrapped
     with warnings.catch_warnings():
         warnings.simplefilter("error")
         check_env(env, skip_render_check=env_id != SHORT)

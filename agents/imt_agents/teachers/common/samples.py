@@ -5,10 +5,11 @@ import math
 import numpy as np
 from matplotlib.figure import Figure
 
-from imt_agents.protocol import Teacher, act_and_step
+from imt_agents.protocol import Teacher, next_actions
 from imt_agents.seeds import Purpose, first_seed
 from imt_gym import Task
 from imt_gym.classroom import Lesson
+from imt_gym.datasets.checks import flat
 from imt_gym.env.episodes import Episodes
 from imt_gym.env.render import Plane, pixels
 
@@ -23,7 +24,7 @@ def taught_examples(
     episodes.reset(first_seed(Purpose.EVALUATION, 0))
     batches = []
     for step in range(lesson.steps):
-        act_and_step(teacher, episodes)
+        episodes.step(next_actions(teacher, episodes))
         if step % max(lesson.steps // 100, 1) == 0:
             batches.append(episodes.last_batch())
     return np.concatenate([b.x[:, -1] for b in batches]), np.concatenate(
@@ -35,11 +36,12 @@ def distance_to_data(task: Task, x: np.ndarray) -> float:
     """The mean distance from each of `x` to its nearest training input."""
     from sklearn.metrics import pairwise_distances_argmin_min
 
-    return float(pairwise_distances_argmin_min(x, task.x_train)[1].mean())
+    return float(pairwise_distances_argmin_min(flat(x), flat(task.x_train))[1].mean())
 
 
 def sample_sheet(task: Task, x: np.ndarray, y: np.ndarray) -> np.ndarray:
     """An RGB picture of examples: as images if inputs are square ones, or else among the data."""
+    x = flat(x)
     side = math.isqrt(x.shape[1])
     labels = y.argmax(1) if y.size > len(y) else y.ravel()
     if side < 8 or side * side != x.shape[1]:

@@ -5,10 +5,10 @@ from collections.abc import Callable, Iterator
 import numpy as np
 
 from imt_gym.arrays import Array, dot, namespace, norm
-from imt_gym.classroom import Lesson, Moment, State, streams
+from imt_gym.classroom import Lesson, Moment, State, step, streams
 from imt_gym.classroom.scoring import Goal, greedy_goal
 from imt_gym.lessons import vary
-from imt_gym.view import unstacked
+from imt_gym.view import flattened
 
 REACH = 10.0
 """The guess at δ is this multiple of the validation gradient: about one over the curvature."""
@@ -25,7 +25,9 @@ def unroll(
     stream.restart(np.arange(len(seeds)), streams.episode_keys(seeds, 0 * seeds))
     after = Moment(lesson, state, stream.rows)
     for _ in range(steps):
-        before, after = after, after.after(unstacked(policy(after)), stream.advance())
+        before = after
+        state = step(lesson, state, before.rows, flattened(policy(before)), before)
+        after = Moment(lesson, state, stream.advance())
         yield before, after
 
 

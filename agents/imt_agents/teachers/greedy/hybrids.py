@@ -20,7 +20,7 @@ from imt_gym.view import as_actions
 
 class Hybrid(Scripted, ABC):
     capabilities = ("JointSynthesis",)
-    needs: tuple[str, ...] = ("weights", "target", "numpy")
+    needs: tuple[str, ...] = ("weights", "target", "numpy", "jacobians", "target_weights")
 
     def __init__(self, spec: Spec) -> None:
         super().__init__(spec)

@@ -18,7 +18,17 @@ ROWS_AT_ONCE = 50_000
 
 
 class Lst(Scripted):
-    needs = ("weights", "target", "whole_pool", "numpy", "linear", "one_output", "one_task")
+    needs = (
+        "weights",
+        "target",
+        "whole_pool",
+        "numpy",
+        "linear",
+        "one_output",
+        "one_task",
+        "one_example",
+        "target_weights",
+    )
 
     def __init__(self, spec: Spec, tables: int = 16, bucket: int = 128) -> None:
         super().__init__(spec)

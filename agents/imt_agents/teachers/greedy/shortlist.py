@@ -19,7 +19,15 @@ class Shortlist(Scripted):
     how much of the best gain was being missed: above `tolerance` the next comes sooner, else later.
     """
 
-    needs = ("weights", "target", "whole_pool", "numpy")
+    needs = (
+        "weights",
+        "target",
+        "whole_pool",
+        "numpy",
+        "one_example",
+        "jacobians",
+        "target_weights",
+    )
 
     def __init__(self, spec: Spec, size: int = 3000, tolerance: float = 0.2) -> None:
         super().__init__(spec)

@@ -3,22 +3,39 @@
 import math
 
 from imt_agents.teachers.baselines import Scripted
+from imt_agents.teachers.greedy.batches import for_each_example, in_outputs
 from imt_agents.teachers.greedy.inputs import best_example, best_input
 from imt_agents.teachers.greedy.labels import best_label
 from imt_agents.teachers.greedy.search import EXACT, Effort, minimise
-from imt_gym import Batch, View
+from imt_gym import Batch, Spec, View
 from imt_gym.arrays import Array, namespace
 from imt_gym.capabilities import Capability
 from imt_gym.capabilities.constraints import Box
 from imt_gym.classroom import Lesson, Moment, scoring
 from imt_gym.classroom.scoring import Goal, greedy_goal
+from imt_gym.observations import in_output_space
 from imt_gym.view import as_actions
 
 
 class Greedy(Scripted):
     needs = ("weights", "target")
 
+    def __init__(self, spec: Spec) -> None:
+        super().__init__(spec)
+        lesson, capability = spec.lesson, spec.lesson.capability
+        has = lesson.provides
+        # The built-in network's gradients are cheap enough for whole batches too.
+        in_weights = not in_output_space(lesson) or has >= {"mlp", "target_weights"}
+        # A batch of labels is solved for only where the outputs do not interact.
+        separable = "linear" in has and not lesson.rule.optimizer.rescales
+        hard = "whole_batch" in has and capability.labels is not None and not separable
+        self.in_outputs = not in_weights or hard or "row_history" in has
+        if capability.inputs is not None or "mlp" in capability.needs:
+            spec.require("greedy, to make up inputs,", "jacobians", "target_weights")
+
     def act(self, observations: Array, view: View) -> Array:
+        if self.in_outputs:
+            return in_outputs(self.spec.lesson, view)
         return as_actions(best_action(view.core, greedy_goal(view.core)))
 
 
@@ -27,7 +44,9 @@ def is_exact(lesson: Lesson) -> bool:
     capability = lesson.capability
     if capability.inputs is not None:
         return lesson.provides >= {"linear", "one_output"} and not lesson.rule.optimizer.rescales
-    return capability.labels is not None or bool(lesson.provides & {"discrete", "dial"})
+    return capability.labels is not None or bool(
+        lesson.provides & {"discrete", "dial", "selection"}
+    )
 
 
 def is_quick(lesson: Lesson) -> bool:
@@ -40,6 +59,8 @@ def is_quick(lesson: Lesson) -> bool:
 def best_action(moment: Moment, goal: Goal, effort: Effort = EXACT) -> Array:
     """The core actions that bring `goal.displacement` closest to zero."""
     lesson, capability = moment.lesson, moment.lesson.capability
+    if "whole_batch" in lesson.provides:
+        return for_each_example(moment, goal)
     if "discrete" in lesson.provides:
         return scoring.scores(moment.options, goal).argmin(0)[None]
     if "dial" in lesson.provides:

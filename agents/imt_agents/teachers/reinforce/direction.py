@@ -36,6 +36,7 @@ from imt_gym.view import as_actions
 DECISIONS = {"discrete": 50, "continuous": 20}
 """How often in a training episode the network is asked. The correction changes slowly."""
 ERROR_BINS = 6
+NEEDS = {"weights", "one_example", "jacobians", "target_weights"}
 
 
 class Correction(NamedTuple):
@@ -62,7 +63,7 @@ class DirectionPolicy(torch.nn.Module):
     def __init__(self, spec: Spec, hidden: int, sharpness: float, noise: float) -> None:
         super().__init__()
         lesson = spec.lesson
-        spec.require("reinforce's direction policy", "weights")
+        spec.require("reinforce's direction policy", *sorted(NEEDS))
         if not self.suits(lesson):
             raise TeachingError(
                 "For continuous actions, the direction policy needs a linear student and a direct "
@@ -89,7 +90,7 @@ class DirectionPolicy(torch.nn.Module):
         solvable = "discrete" in lesson.provides or (
             "linear" in lesson.provides and is_exact(lesson)
         )
-        return solvable and "weights" in lesson.provides
+        return solvable and lesson.provides >= NEEDS
 
     @torch.no_grad()
     def best(self, observations: Array, view: View) -> Array:

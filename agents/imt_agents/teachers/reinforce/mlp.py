@@ -1,24 +1,31 @@
 """The thesis's policy: a plain MLP from the observation to the action."""
 
+from typing import Any
+
 import numpy as np
 import torch
+from gymnasium import spaces
 
 from imt_agents.teachers.common.learning import Perceptron
 from imt_agents.teachers.reinforce.sampling import draw
-from imt_gym import Spec, View
+from imt_gym import View
 from imt_gym.arrays import Array, cast, like, namespace, softmax, tensor, to_device
 
 
 class MlpPolicy(torch.nn.Module):
     """A softmax over discrete actions, or a Gaussian over a Box."""
 
-    def __init__(self, spec: Spec, hidden: int, noise: float) -> None:
+    def __init__(
+        self,
+        observations: spaces.Box,
+        actions: spaces.Space[Any],
+        hidden: int,
+        noise: float,
+        seed: int,
+    ) -> None:
         super().__init__()
-        spec.require("reinforce's MLP policy", "bounded")
-        lesson = spec.lesson
-        self.discrete, self.noise = "discrete" in lesson.provides, noise
-        outputs = (spec.action_space.shape or [lesson.capability.option_count])[0]
-        self.net = Perceptron([spec.observation_space.shape[0], hidden, outputs], spec.seed)
+        self.discrete, self.noise = isinstance(actions, spaces.Discrete), noise
+        self.net = Perceptron([observations.shape[0], hidden, spaces.flatdim(actions)], seed)
 
     @torch.no_grad()
     def best(self, observations: Array, view: View) -> Array:

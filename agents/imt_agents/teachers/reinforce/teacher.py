@@ -15,6 +15,7 @@ from imt_agents.seeds import RANGE
 from imt_agents.teachers.common.learning import GradientLearner
 from imt_agents.teachers.reinforce.direction import DirectionPolicy
 from imt_agents.teachers.reinforce.mlp import MlpPolicy
+from imt_agents.teachers.reinforce.shared import SharedPolicy
 from imt_agents.teachers.settings import check_settings
 from imt_gym import Spec, TeachingError, View
 from imt_gym.arrays import Array, namespace, to_numpy
@@ -59,14 +60,22 @@ class Reinforce(GradientLearner):
             kind = "direction" if suits else "mlp"
         check_settings("reinforce", chosen, Settings)
         self.settings = settings = Settings(**chosen | {"policy": kind})
-        kept = spec.steps * (1 if kind == "direction" else lesson.columns + 2 * settings.hidden)
+        kept = spec.steps * (
+            1
+            if kind == "direction" or "whole_batch" in lesson.provides
+            else lesson.columns + 2 * settings.hidden
+        )
         check_memory("students", settings.students, lesson.floats_per_student + 4 * kept, "numbers")
         self.policy: DirectionPolicy | MlpPolicy
         if kind == "direction":
             self.policy = DirectionPolicy(spec, settings.hidden, settings.sharpness, settings.noise)
             self.features = ()
+        elif "whole_batch" in lesson.provides:
+            self.policy = SharedPolicy(spec, settings.hidden, settings.noise)
         else:
-            self.policy = MlpPolicy(spec, settings.hidden, settings.noise)
+            spec.require("reinforce's MLP policy", "bounded")
+            spaces = spec.observation_space, spec.action_space
+            self.policy = MlpPolicy(*spaces, settings.hidden, settings.noise, spec.seed)
         self.default_steps = settings.updates * settings.students * spec.steps
         super().__init__(spec, self.policy, settings.learning_rate)
 

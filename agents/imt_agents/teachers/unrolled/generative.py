@@ -41,7 +41,7 @@ class Settings(unrolled.Settings):
 
 class Generative(unrolled.Unrolled):
     capabilities = ("InputSynthesis",)
-    needs = ("bounded", "weights", "linear")
+    needs = ("bounded", "weights", "linear", "target_weights")
     settings_class = Settings
     settings: Settings
     keeps_last = True  # the best return would pick the least realistic checkpoint

@@ -57,13 +57,13 @@ class Settings:
 
 
 class Unrolled(GradientLearner):
-    needs: tuple[str, ...] = ("continuous", "same_features")
+    needs: tuple[str, ...] = ("continuous", "same_features", "one_example", "jacobians")
     settings_class = Settings
 
     def __init__(self, spec: Spec, **chosen: Any) -> None:
         lesson = spec.lesson
         if chosen.get("policy", "auto") == "auto":
-            guided = "weights" in lesson.provides and not lesson.config.features
+            guided = lesson.provides >= {"weights", "target_weights"} and not lesson.config.features
             chosen["policy"] = "guided" if guided and not chosen.get("reads") else "plain"
         check_settings(type(self).__name__.lower(), chosen, self.settings_class)
         self.settings = settings = self.settings_class(**chosen)

@@ -1,11 +1,11 @@
-"""Observations: named groups of features, each a function of the moment."""
+"""The table of feature groups, those in weight space, and the defaults."""
 
 from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
-from gymnasium import spaces
 
+import imt_gym.observations.outputs as outputs
 from imt_gym.arrays import Array, namespace, norm, tensor
 from imt_gym.classroom import Lesson, Moment, scoring
 from imt_gym.classroom.draw import Draw
@@ -19,7 +19,7 @@ class Feature(NamedTuple):
     compute: Callable[[Moment], Array]
     """Returns (columns, N)."""
     width: str
-    """What it has one column for: see `width`."""
+    """What it has one column for: see `columns.blocks`."""
     needs: tuple[str, ...] = ()
 
 
@@ -42,6 +42,8 @@ def unit_displacement(moment: Moment) -> Array:
 
 def distance(moment: Moment) -> Array:
     lesson = moment.lesson
+    if "target_weights" not in lesson.provides:
+        return moment.distance[None]
     return moment.distance[None] / (lesson.data.weight_scale * lesson.student.size**0.5)
 
 
@@ -65,7 +67,7 @@ def alignment(moment: Moment) -> Array:
 def example(moment: Moment) -> Array:
     seen = moment.lesson.through_lens
     draw = moment if seen is None else Draw(seen.data, moment.task, moment.rows)
-    return _columns(draw.x) / draw.data.input_scale
+    return outputs.by_example(draw.x) / draw.data.input_scale
 
 
 def label(moment: Moment) -> Array:
@@ -106,18 +108,19 @@ def scores(moment: Moment) -> Array:
 
 
 BOTH = ("weights", "target")
+IN_WEIGHTS = (*BOTH, "target_weights")
 FEATURES = {
-    "displacement": Feature(displacement, "weights", BOTH),
-    "inner_products": Feature(inner_products, "options", BOTH),
-    "scaled_displacement": Feature(scaled_displacement, "weights", BOTH),
+    "displacement": Feature(displacement, "weights", IN_WEIGHTS),
+    "inner_products": Feature(inner_products, "options", (*IN_WEIGHTS, "jacobians")),
+    "scaled_displacement": Feature(scaled_displacement, "weights", IN_WEIGHTS),
     "unit_weights": Feature(unit_weights, "weights", ("weights",)),
-    "unit_displacement": Feature(unit_displacement, "weights", BOTH),
+    "unit_displacement": Feature(unit_displacement, "weights", IN_WEIGHTS),
     "distance": Feature(distance, "one", BOTH),
-    "usefulness": Feature(usefulness, "options", BOTH),
-    "difficulty": Feature(difficulty, "options", ("weights",)),
-    "scores": Feature(scores, "options", BOTH),
-    "momentum": Feature(momentum, "weights", BOTH),
-    "alignment": Feature(alignment, "options", ("weights", "validation")),
+    "usefulness": Feature(usefulness, "options", (*IN_WEIGHTS, "jacobians")),
+    "difficulty": Feature(difficulty, "options", ("weights", "jacobians")),
+    "scores": Feature(scores, "options", (*IN_WEIGHTS, "jacobians")),
+    "momentum": Feature(momentum, "weights", IN_WEIGHTS),
+    "alignment": Feature(alignment, "options", ("weights", "validation", "jacobians")),
     "example": Feature(example, "inputs"),
     "label": Feature(label, "labels"),
     "prediction": Feature(prediction, "labels", ("weights",)),
@@ -125,22 +128,49 @@ FEATURES = {
     "margin": Feature(margin, "draws", ("weights",)),
     "validation_loss": Feature(validation_loss, "one", ("validation", "progress")),
     "budget": Feature(budget, "one"),
+    "output_displacement": Feature(outputs.output_displacement, "labels", BOTH),
+    "output_distance": Feature(outputs.output_distance, "draws", BOTH),
+    "output_inner_products": Feature(outputs.output_inner_products, "options", BOTH),
+    "output_difficulty": Feature(outputs.output_difficulty, "options", ("weights",)),
+    "output_scores": Feature(outputs.output_scores, "options", BOTH),
+    "target_loss": Feature(outputs.target_loss, "draws", ("target",)),
+    "confidence": Feature(outputs.confidence, "draws", ("weights", "classes")),
+    "curation": Feature(outputs.curation, "candidates", ("row_history",)),
+    "curation_summary": Feature(outputs.curation_summary, "summary", ("row_history",)),
 }
+
+
+def in_output_space(lesson: Lesson) -> bool:
+    """Whether to reason in outputs, because products with the gradient are wrong or too slow."""
+    has = lesson.provides
+    return not has >= {"jacobians", "target_weights"} or (
+        "whole_batch" in has and "linear" not in has
+    )
 
 
 def default_features(lesson: Lesson) -> tuple[str, ...]:
     """The scaled groups that suit this lesson and that its `knowledge` allows."""
     has = lesson.provides
-    names = ["scaled_displacement"] if "linear" in has else []  # a network's would be too wide
-    names += ["distance", "usefulness", "difficulty"]
-    if lesson.rule.optimizer.slots:
-        names += ["scores", "momentum"] if "linear" in has else ["scores"]
-    if "selection" not in has:  # there, the columns above describe each candidate
-        names += ["example", "label", "prediction"]
-    elif "weights" not in has:
-        names += ["example", "label"]
-    if "validation" in has or lesson.rule.strategies:
-        names += ["alignment", "loss", "margin", "validation_loss"]
+    if "row_history" in has:
+        return ("curation", "curation_summary")
+    if in_output_space(lesson):
+        names = ["loss", "margin", "confidence", "target_loss", "output_distance"]
+        names += ["output_displacement"] * ("target_weights" not in has)
+        # Trying each action on inputs that it changes would take a forward pass for each.
+        if lesson.capability.options_are_drawn or "whole_pool" in has:
+            names += ["output_inner_products", "output_difficulty"]
+        names += ["label"] * ("weights" not in has)
+    else:
+        names = ["scaled_displacement"] if "linear" in has else []  # a network's would be too wide
+        names += ["distance", "usefulness", "difficulty"]
+        if lesson.rule.optimizer.slots:
+            names += ["scores", "momentum"] if "linear" in has else ["scores"]
+        if "selection" not in has:  # there, the columns above describe each candidate
+            names += ["example", "label", "prediction"]
+        elif "weights" not in has:
+            names += ["example", "label"]
+        if "validation" in has or lesson.rule.strategies:
+            names += ["alignment", "loss", "margin", "validation_loss"]
     return tuple(name for name in [*names, "budget"] if has.issuperset(FEATURES[name].needs))
 
 
@@ -155,36 +185,6 @@ def observe(moment: Moment) -> Array:
     return tensor(namespace(weights).concatenate(columns)).float().T
 
 
-def width(lesson: Lesson, feature: str) -> int:
-    """How many columns a group has."""
-    draws = lesson.capability.draws
-    return {
-        "one": 1,
-        "weights": lesson.student.size,
-        "options": lesson.capability.option_count,
-        "draws": draws,
-        "inputs": draws * lesson.as_teacher_sees.data.input_size,
-        "labels": draws * lesson.loss.outputs,
-    }[FEATURES[feature].width]
-
-
-def feature_names(lesson: Lesson) -> tuple[str, ...]:
-    return tuple(
-        name if FEATURES[name].width == "one" else f"{name}[{column}]"
-        for name in lesson.features
-        for column in range(width(lesson, name))
-    )
-
-
-def observation_space(lesson: Lesson) -> spaces.Box:
-    return spaces.Box(-LIMIT, LIMIT, (lesson.columns,), np.float32)
-
-
-def _columns(examples: Array) -> Array:
-    """(size, C, N) as (C·size, N), one example after another."""
-    return examples.swapaxes(0, 1).reshape(-1, examples.shape[2])
-
-
 def _centred(moment: Moment, labels: Array) -> Array:
     lesson = moment.lesson
-    return (_columns(labels) - lesson.data.neutral_label) / lesson.data.label_scale
+    return (outputs.by_example(labels) - lesson.data.neutral_label) / lesson.data.label_scale

@@ -1,0 +1,167 @@
+"""Real networks on whole batches. docs/networks.md holds this script's output.
+
+python benchmarks/whole_batches.py [speed] [baselines] [learners] [dials]
+"""
+
+import dataclasses
+import sys
+import tempfile
+import time
+from collections.abc import Callable
+from typing import Any
+
+import gymnasium as gym
+import numpy as np
+import torch
+from common import best_of, show, timed
+from torch.nn.functional import cross_entropy
+
+from imt_agents import Result, evaluate, train
+from imt_agents.evaluation.comparison import interval
+from imt_gym import Task
+from imt_gym.datasets import load_tasks
+from imt_gym.datasets.clusters import with_wrong_labels
+from imt_gym.datasets.images import small_cnn
+
+UPDATES = 100
+
+
+def hand_written(task: Task, scored: int) -> Callable[[], None]:
+    """Plain PyTorch, which first scores `scored` examples in evaluation mode, and keeps the top."""
+    model, x, y = small_cnn(), torch.tensor(task.x_train), torch.tensor(task.y_train)
+    optimizer = torch.optim.Adam(model.parameters(), task.lr)
+
+    def run() -> None:
+        for _ in range(UPDATES):
+            rows = torch.randint(len(x), (scored or 32,))
+            if scored:
+                with torch.no_grad():
+                    losses = cross_entropy(model.eval()(x[rows]), y[rows], reduction="none")
+                rows = rows[losses.topk(32).indices]
+                model.train()
+            optimizer.zero_grad()
+            torch.autograd.backward(cross_entropy(model(x[rows]), y[rows]))
+            optimizer.step()
+
+    return run
+
+
+def stepping(envs: Any, steps: int) -> Callable[[], None]:
+    actions = [envs.action_space.sample() for _ in range(10)]
+
+    def run() -> None:
+        envs.reset(seed=0)
+        for step in range(steps):
+            envs.step(actions[step % 10])
+
+    return run
+
+
+def speed() -> None:
+    rows = [["capability", "scored first", "ours", "by hand", "ours over by hand"]]
+    for capability, scored in (("Smoothing", 0), ("Mixup", 64), ("Select", 128), ("Curate", 128)):
+        env = gym.make(f"IMT/{capability}-FashionCnn-v0")
+        loops = stepping(env, UPDATES), hand_written(load_tasks("FashionCnn")[0], scored)
+        # In turns, so that both meet the same load on the machine.
+        ours, theirs = np.min([[timed(loop)[0] for loop in loops] for _ in range(5)], 0) / UPDATES
+        rows.append(
+            [
+                capability,
+                str(scored),
+                f"{ours * 1e3:.1f} ms",
+                f"{theirs * 1e3:.1f} ms",
+                f"{ours / theirs:.2f}",
+            ]
+        )
+    show("An update of FashionCnn's student, with the default features and reward", rows)
+
+    class Constant:
+        def act(self, observations: Any, view: Any) -> Any:
+            return np.full((len(observations), 32), 2)
+
+    env_id = "IMT/Smoothing-FashionCnn-v0"
+    bare = stepping(gym.make(env_id), 2000)
+    times = [(timed(bare)[0], timed(lambda: evaluate(Constant(), env_id, 1))[0]) for _ in range(2)]
+    alone, scoring = np.min(times, 0)
+    print(
+        f"An episode takes {alone:.1f} s, and {scoring:.1f} s in evaluate: {scoring / alone:.2f}×."
+    )
+    population = best_of(4, stepping(gym.make_vec("IMT/Curate-Clusters-v0", 48), 150))
+    print(f"48 students take 150 Curate updates on Clusters in {population:.2f} s.\n")
+
+
+def accuracy(result: Result) -> np.ndarray:
+    return 100 * result.test_accuracy[:, -1]
+
+
+def gap(ours: Result, theirs: Result) -> str:
+    low, high = interval(gaps := accuracy(ours) - accuracy(theirs))
+    return f"{gaps.mean():+.1f} [{low:+.1f}, {high:+.1f}]"
+
+
+def baselines() -> None:
+    rows = [["task", "teacher", "test accuracy", "seconds"]]
+    for task in ("FashionCnn", "NoisyFashionCnn"):
+        for agent in ("sgd", "rho_loss"):
+            result = evaluate(agent, f"IMT/Select-{task}-v0", 3, curve_points=1)
+            rows.append(
+                [
+                    task,
+                    agent,
+                    f"{accuracy(result).mean():.1f}",
+                    f"{result.seconds[:, -1].mean():.0f}",
+                ]
+            )
+    show("2,000 updates, the mean of 3 episodes", rows)
+
+
+def learners() -> None:
+    rows = [
+        ["agent", "capability", "seconds", "test accuracy", "less sgd's", "less its own, untrained"]
+    ]
+    unseen: dict[str, Any] = {
+        "episodes": 64,
+        "env_kwargs": {"task": "ClustersTest"},
+        "curve_points": 1,
+    }
+    for agent in ("reinforce", "ppo"):
+        env_id = "IMT/Curate-Clusters-v0"
+        with tempfile.TemporaryDirectory() as out:
+            start = time.perf_counter()
+            teacher = train(agent, env_id, out, episodes=0)
+            seconds = time.perf_counter() - start
+        ours = evaluate(teacher, **unseen)
+        others = (gap(ours, evaluate(name, env_id, **unseen)) for name in ("sgd", agent))
+        rows.append([agent, "Curate", f"{seconds:.0f}", f"{accuracy(ours).mean():.1f}", *others])
+    show("Trained on Clusters, and scored on 64 episodes of ClustersTest", rows)
+
+
+def dials() -> None:
+    (clean,) = load_tasks("MnistCnn")
+    x, y = np.delete(clean.x_train, clean.held_out, 0), np.delete(clean.y_train, clean.held_out)
+    y = with_wrong_labels(y, 0.3, np.random.default_rng(0))
+    task = dataclasses.replace(clean, x_train=x, y_train=y, held_out=np.zeros(0))
+    options = {"task": task, "knowledge": "hidden_target", "shared_action": True, "levels": 5}
+    env_id, rows = "IMT/Smoothing-MnistCnn-v0", [["λ", "test accuracy", "less plain training's"]]
+    with tempfile.TemporaryDirectory() as out:
+        teacher = train("reinforce", env_id, out, env_kwargs=options, episodes=0, updates=6)
+    # The best constant is chosen as the teacher was: by its return, on other episodes.
+    returns = [evaluate("constant", env_id, 1, 1, options, action=a).returns[0] for a in range(5)]
+    best = int(np.argmax(returns))
+    found = {
+        "1, which is plain training": evaluate("sgd", env_id, env_kwargs=options),
+        f"the best constant, {best / 4:g}": evaluate(
+            "constant", env_id, env_kwargs=options, action=best
+        ),
+        "learned by reinforce": evaluate(teacher),
+    }
+    plain = next(iter(found.values()))
+    rows += [[name, f"{accuracy(r).mean():.1f}", gap(r, plain)] for name, r in found.items()]
+    show("Smoothing on MnistCnn with 30% of wrong labels, 4 episodes", rows)
+
+
+if __name__ == "__main__":
+    torch.set_num_threads(1)
+    sections = {section.__name__: section for section in (speed, baselines, learners, dials)}
+    for name in sys.argv[1:] or sections:
+        sections[name]()

@@ -1,0 +1,86 @@
+"""The columns of an observation: their names, and what each one describes."""
+
+from typing import NamedTuple
+
+import numpy as np
+from gymnasium import spaces
+
+from imt_gym.classroom import Lesson
+from imt_gym.observations.groups import FEATURES, LIMIT
+from imt_gym.observations.outputs import ROW_COLUMNS, SHARED_COLUMNS
+
+
+class Layout(NamedTuple):
+    """Column numbers. Each column is in `shared`, or else in one row of `examples` or `actions`.
+
+    `observations[:, layout.examples]` is (N, examples, columns), ready for one shared network.
+    """
+
+    shared: np.ndarray
+    """(columns,)"""
+    examples: np.ndarray
+    """On whole batches, those of each example or candidate: (examples, columns). Else empty."""
+    actions: np.ndarray
+    """Those of each discrete action or probe: (actions, columns). On whole batches they are also
+    in `examples`, and this is (examples, actions, columns)."""
+    groups: dict[str, slice]
+    """Where each of `features` lies."""
+
+
+def blocks(lesson: Lesson, feature: str) -> tuple[int, int]:
+    """How many things a group describes, and with how many columns each."""
+    draws = lesson.capability.draws
+    return {
+        "one": (1, 1),
+        "weights": (1, lesson.student.size),
+        "summary": (1, SHARED_COLUMNS),
+        "options": (lesson.capability.option_count, 1),
+        "draws": (draws, 1),
+        "inputs": (draws, lesson.as_teacher_sees.data.input_size),
+        "labels": (draws, lesson.loss.outputs),
+        "candidates": (draws, ROW_COLUMNS),
+    }[FEATURES[feature].width]
+
+
+def width(lesson: Lesson, feature: str) -> int:
+    count, each = blocks(lesson, feature)
+    return count * each
+
+
+def layout(lesson: Lesson) -> Layout:
+    capability, whole, start = lesson.capability, "whole_batch" in lesson.provides, 0
+    members, options = capability.members, capability.option_count
+    shared, groups = [np.zeros(0, int)], {}
+    examples = [np.zeros((members * whole, 0), int)]
+    actions = [np.zeros((options, 0), int)]
+    for name in lesson.features:
+        kind, (count, each) = FEATURES[name].width, blocks(lesson, name)
+        groups[name] = slice(start, start + count * each)
+        columns, start = (
+            np.arange(start, start + count * each).reshape(count, each),
+            start + count * each,
+        )
+        of_draws = kind not in ("one", "weights", "summary", "options")
+        of_candidates = of_draws and "selection" in lesson.provides and capability.options_are_drawn
+        if kind == "options" or of_candidates:
+            actions.append(columns)
+        if whole and (kind == "options" or (of_draws and "whole_pool" not in lesson.provides)):
+            examples.append(columns.reshape(-1, members, each).swapaxes(0, 1).reshape(members, -1))
+        elif kind != "options" and not of_candidates:
+            shared.append(columns.ravel())
+    by_action = np.hstack(actions)
+    if whole:
+        by_action = by_action.reshape(options // members, members, -1).swapaxes(0, 1)
+    return Layout(np.concatenate(shared), np.hstack(examples), by_action, groups)
+
+
+def feature_names(lesson: Lesson) -> tuple[str, ...]:
+    return tuple(
+        name if FEATURES[name].width == "one" else f"{name}[{column}]"
+        for name in lesson.features
+        for column in range(width(lesson, name))
+    )
+
+
+def observation_space(lesson: Lesson) -> spaces.Box:
+    return spaces.Box(-LIMIT, LIMIT, (lesson.columns,), np.float32)
