@@ -43,6 +43,7 @@ OPTIONS: dict[str, dict[str, Any]] = {
     "hidden student": {"knowledge": "hidden_student"},
     "hidden target": {"knowledge": "hidden_target"},
     "hidden both": {"knowledge": "hidden_both"},
+    "whole batch": {"whole_batch": True, "batch_size": 2},
     "device": {"device": "cpu"},
 }
 ENVIRONMENTS: list[tuple[str, dict[str, Any]]] = [

@@ -9,7 +9,7 @@ from imt_gym import Task
 
 torch.manual_seed(0)
 network = torch.nn.Sequential(
-    torch.nn.Unflatten(1, (1, 8, 8)),  # a student's inputs are always flat
+    torch.nn.Unflatten(1, (1, 8, 8)),
     torch.nn.Conv2d(1, 4, 3),
     torch.nn.Tanh(),
     torch.nn.Flatten(),

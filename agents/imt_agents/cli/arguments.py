@@ -74,7 +74,7 @@ class ScoringArguments:
     set: Pairs = field(default_factory=list)
     """Settings, for the teachers that take them."""
     episodes: Count = None
-    """By default 200, or 16 for a network."""
+    """By default 200; fewer for a network."""
     seed: int = 0
     """Chooses the episodes."""
     plot: Place = None

@@ -46,7 +46,7 @@ def train(
         steps: The budget in environment steps, rounded up to whole updates. By default the
             agent's own.
         set: The agent's settings, as in --set gamma=0.99 learning_rate=0.01.
-        episodes: How many unseen episodes to score on. By default 200, or 16 for a network.
+        episodes: How many unseen episodes to score on. By default 200; fewer for a network.
         json: Print the scores as JSON in place of the table.
     """
     from imt_agents.cli.display import show_scores, training_bar

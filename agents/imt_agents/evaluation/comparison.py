@@ -88,7 +88,7 @@ def compare(
     Args:
         teachers: Each as `evaluate` takes it.
         env_id: By default a trained teacher's own, or else "IMT/Label-Moons-v0".
-        episodes: By default 200, or 16 for a network student.
+        episodes: By default 200; 16 for a network, or 4 for a module on whole batches.
         seed: Chooses the episodes.
         env_kwargs: Options of the environment.
         agent: For run folders of teachers of your own, their classes.

@@ -26,7 +26,7 @@ def evaluate(
         teacher: A built-in name, "file.py:Class", a run folder, a "ready:" name, a class,
             a teacher, or a model with SB3's `predict`.
         env_id: By default a trained teacher's own, or else "IMT/Label-Moons-v0".
-        episodes: By default 200, or 16 for a network student.
+        episodes: By default 200; 16 for a network, or 4 for a module on whole batches.
         seed: Chooses the episodes.
         env_kwargs: Options of the environment.
         agent: For the run folder of a teacher of your own, its class.

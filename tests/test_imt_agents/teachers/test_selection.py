@@ -128,9 +128,7 @@ def test_one_shared_policy_learns_to_curate_for_unseen_tasks(agent):
         {"horizon": 30, "validate_every": 10, "candidates": 32},
     )
     settings = {"students": 24} | (
-        {"n_steps": 4, "batch_size": 96}
-        if agent == "ppo"
-        else {"learning_rate": 0.005, "noise": 0.4}
+        {"n_steps": 4, "batch_size": 96} if agent == "ppo" else {"gamma": 0.9}
     )
     trained, untrained = (
         train(agent, env_id, env_kwargs=options, steps=steps, episodes=0, **settings)

@@ -5,7 +5,7 @@ import numpy as np
 from imt_agents.teachers.common.choosing import best_options
 from imt_agents.teachers.greedy.labels import best_label
 from imt_gym import Batch, View
-from imt_gym.arrays import Array, dot, like, namespace
+from imt_gym.arrays import Array, like, namespace, norm, pick
 from imt_gym.classroom import Lesson, Moment, scoring
 from imt_gym.classroom.scoring import Goal
 from imt_gym.view import as_actions
@@ -27,21 +27,27 @@ def in_outputs(lesson: Lesson, view: View) -> Array:
 
 
 def for_each_example(moment: Moment, goal: Goal) -> Array:
-    """Core actions. Each example answers for its share of δ: by convexity, that bounds G."""
+    """Core actions: of a few choices for the batch, the one whose whole step has the lowest G.
+
+    Examples choose on their own. If each answers for 1/B of δ, convexity rules out overshooting;
+    if each answers for all of it, they go further while w* is still far.
+    """
     lesson, capability = moment.lesson, moment.lesson.capability
-    share = goal._replace(displacement=goal.displacement / lesson.rule.batch_size)
-    if (labels := capability.label_set(moment)) is not None:
-        return capability.encode(
-            moment, Batch(moment.x, best_label(moment, share, moment.x, labels))
-        )
-    if capability.slots < capability.members:  # one action for all: its whole step can be scored
-        _, forward, _, residual = moment.options
-        levels = moment.data.array(
-            np.eye(capability.levels).repeat(capability.members, 1)[:, :, None]
-        )
+    xp, labels = namespace(moment.y), capability.label_set(moment)
+
+    def answering_for(share: float) -> Array:
+        own = goal._replace(displacement=share * goal.displacement)
+        if labels is None:
+            return best_options(lesson, -scoring.scores(moment.options, own))
+        return capability.encode(moment, Batch(moment.x, best_label(moment, own, moment.x, labels)))
+
+    def left(actions: Array) -> Array:
+        _, forward, _, residual = moment.probe(capability.decode(moment, actions))
         rate = goal.rate * (1 if goal.scale is None else goal.scale)
-        left = [goal.displacement - rate * forward.gradient(residual * level) for level in levels]
-        return best_options(
-            lesson, -dot(namespace(levels).stack([dot(d, d) for d in left])[:, None], levels)
-        )
-    return best_options(lesson, -scoring.scores(moment.options, share))
+        return norm(goal.displacement - rate * forward.gradient(residual))
+
+    choices = [
+        answering_for(share) for share in np.geomspace(1 / lesson.rule.batch_size, 1, 3).tolist()
+    ]
+    best = xp.stack([*map(left, choices)]).argmin(0)
+    return pick(xp.stack(choices, -2), best[None])[..., 0, :]
