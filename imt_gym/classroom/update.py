@@ -114,7 +114,7 @@ def update(rule: UpdateRule, state: State, probe: Probe) -> State:
 
 
 def _class_weights(data: TaskData, given: Any) -> Array | None:
-    """(K, 1, 1). "balanced" gives every class the same total weight in the pool."""
+    """(K, 1, 1). "balanced" gives every class in the pool the same total weight; others 1."""
     if given is None:
         return None
     data.require("class_weight", "classes")
@@ -122,7 +122,8 @@ def _class_weights(data: TaskData, given: Any) -> Array | None:
     if isinstance(given, str):
         check_choice("class_weight", given, ["balanced"])
         shares = to_numpy(data.y).mean(0)
-        given = 1 / (classes * np.r_[[1 - shares[0]] * (len(shares) == 1), shares].clip(1e-9))
+        shares = np.r_[[1 - shares[0]] * (len(shares) == 1), shares]
+        given = 1 / np.where(shares > 0, (shares > 0).sum() * shares, 1)
     weights = as_finite("class_weight", given)
     if weights.shape != (classes,) or weights.min() < 0:
         raise TeachingError(f"class_weight needs {classes} numbers, none negative, or 'balanced'.")

@@ -32,7 +32,9 @@ def as_column(name: str, values: Any) -> np.ndarray:
         if (missing := pd.isna(y)).any():
             raise TeachingError(f"{name} is missing (NaN) at row {missing.argmax()}. Drop the row.")
         # Strings of a fixed width would each take the room of the longest.
-        y = np.array(y.tolist(), "T" if any(isinstance(label, str) for label in y) else None)
+        y = np.array(
+            y.tolist(), "T" if any(isinstance(label, str | pd.Interval) for label in y) else None
+        )
     if y.dtype.kind not in "USTb":
         as_finite(name, y, np.finfo(float).max)
     return y.astype("T") if y.dtype.kind in "US" else y

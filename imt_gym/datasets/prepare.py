@@ -13,7 +13,16 @@ from imt_gym.datasets.rates import default_lr, mean_sq_norm, one_digit, regressi
 from imt_gym.datasets.splits import Scaler, read_splits, sample_of, standardize
 from imt_gym.datasets.target import Target
 from imt_gym.errors import TeachingError, as_names, check_choice, check_count, check_number
-from imt_gym.students import STUDENTS, Linear, Loss, Student, as_model, make_student, properties
+from imt_gym.students import (
+    STUDENTS,
+    Linear,
+    Loss,
+    Student,
+    as_model,
+    has_embeddings,
+    make_student,
+    properties,
+)
 from imt_gym.students.fit import fit_target
 
 if TYPE_CHECKING:
@@ -65,10 +74,13 @@ def task_fields(
     check_count("horizon", horizon, 1, MAX_HORIZON)
     if w_star is not None and teacher is not None:
         raise TeachingError("Give w_star or target_model, not both.")
+    if teacher is not None and choices.get("standardize"):
+        raise TeachingError("target_model expects its inputs as they are. Leave standardize unset.")
     validation = choices.get("x_val"), choices.get("y_val")
     splits = {"train": (x_train, y_train), "test": (x_test, y_test), "val": validation}
     notes: list[str] = []
     as_is = any(given is not None for given in (w0, w_star, teacher))
+    as_is |= has_embeddings(choices.get("student"))
     if hasattr(x_train, "columns"):
         from imt_gym.datasets.tables.features import encode_frames
 
@@ -82,6 +94,8 @@ def task_fields(
     student, teacher = as_model(choices.get("student"), sample), as_model(teacher, sample)
     outputs = student.signature.outputs if hasattr(student, "signature") else None
     classes = find_classes(raw_ys["train"], labels, student, outputs)
+    if teacher is not None:  # its outputs are in the order of np.unique and ImageFolder
+        classes = tuple(sorted(classes))
     ys = {split: encode_labels(f"y_{split}", y, classes) for split, y in raw_ys.items()}
     model = make_student(student, features, len(classes), choices.get("bias", True))
     check_size(rows, features, "x_train", len(classes), wide=outputs is not None)
@@ -91,8 +105,7 @@ def task_fields(
     if not (classes or labels or (raw_ys["train"] % 1).any()):
         notes.append("the labels are whole numbers; if they are classes, pass labels='classes'")
 
-    # A module gets images, sequences and ids as they are, as it would in PyTorch.
-    as_is |= outputs is not None and (xs["train"].ndim > 2 or student.looks_up_ids)
+    as_is = as_is or (outputs is not None and _expects_raw(model, xs["train"], ys["train"]))
     scaled = not as_is if choices.get("standardize") is None else choices["standardize"]
     if scaled and "real_inputs" not in properties(model).provides:
         raise TeachingError("The module takes whole-number ids, which cannot be standardised.")
@@ -202,6 +215,17 @@ def sound_target(
                 "Leave l2 at its default, or give w_star."
             )
     return w_star, buffers
+
+
+def _expects_raw(student: Any, x: np.ndarray, y: np.ndarray) -> bool:
+    """Whether a module takes images, sequences or ids, scales them, or was trained on these."""
+    if x.ndim > 2 or student.input_gain < 0.01:
+        return True
+    rows = slice(None, None, -(-len(x) // 256))
+    labels, outputs = as_labels(y[rows], student).T, student.model(x[rows]).T
+    shares = np.r_[labels.mean(1), [1 - labels.mean()] * (len(labels) == 1)]
+    guessing = -shares @ np.log(shares.clip(1e-9)) if student.loss.classes else labels.var() / 2
+    return bool(student.loss.value(outputs, labels).mean() < guessing / 2)
 
 
 def _check_models(student: Any, target: Any, loss: Loss, y: np.ndarray) -> None:

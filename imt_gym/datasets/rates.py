@@ -12,7 +12,8 @@ TRIAL_STEPS = 1000
 def default_lr(student: Student, x: np.ndarray, horizon: int, l2: float) -> float:
     """The rate that the inputs' size suggests."""
     if not isinstance(student, Linear):
-        return one_digit(0.01 / max(1.0, mean_sq_norm(x) / 100))
+        gain = getattr(student, "input_gain", 1.0)
+        return one_digit(0.01 / max(1.0, gain * mean_sq_norm(x) / 100))
     feature_size = (mean_sq_norm(x) + student.bias) / (x.shape[1] + student.bias) or 1.0
     if student.loss.classes:
         return one_digit(10 / (horizon * (feature_size + 5 * l2)))

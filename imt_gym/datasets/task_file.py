@@ -44,6 +44,8 @@ def task_arrays(task: Mapping[str, Any]) -> dict[str, Any]:
         fields |= dict(zip(("w_star", "target_buffers"), target.weights(), strict=True))
     if target.in_outputs:
         fields["target_outputs"] = target.outputs(task["x_train"])
+    if student.kind == "module":
+        fields["fixed_state"] = student.model.fixed_state()
     fields = {name: value for name, value in fields.items() if value is not None}
     described = {"format_version": FORMAT_VERSION, "about": json.dumps(about)}
     return {**fields, **task["scaler"]._asdict(), **described}
@@ -84,6 +86,8 @@ def _saved_task(arrays: dict[str, np.ndarray], student: Any, l2: float) -> dict[
     given = (
         as_model(student, sample_of(arrays["x_train"])) if student is not None else about["student"]
     )
+    if "fixed_state" in arrays and hasattr(given, "signature"):
+        given.set_fixed_state(arrays["fixed_state"])
     model = make_student(given, features, len(classes), about["bias"])
     if isinstance(model, Mlp) and student is None:
         model = Mlp(features, model.loss, about["hidden"])

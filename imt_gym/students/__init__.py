@@ -33,9 +33,21 @@ STUDENTS: dict[str, Callable[[int, int, bool], Student]] = {
 }
 
 
+def _is_module(student: Any) -> bool:
+    return "torch" in sys.modules and isinstance(student, sys.modules["torch"].nn.Module)
+
+
+def has_embeddings(student: Any) -> bool:
+    if not _is_module(student):
+        return False
+    from imt_gym.students.inspection import embeds
+
+    return embeds(student)
+
+
 def as_model(module: Any, sample: np.ndarray) -> Any:
     """A `torch.nn.Module` as a `Model`, tried on these inputs; anything else as it is."""
-    if "torch" not in sys.modules or not isinstance(module, sys.modules["torch"].nn.Module):
+    if not _is_module(module):
         return module
     from imt_gym.students.module import Model
 

@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import torch
 from torch import Tensor, nn
+from torch.nn.parameter import is_lazy
 
 from imt_gym.errors import TeachingError
 
@@ -37,37 +38,75 @@ def logits(output: Any, rows: int) -> Tensor:
     return output.reshape(rows, -1)
 
 
+def embeds(module: nn.Module) -> bool:
+    return any(isinstance(part, nn.Embedding | nn.EmbeddingBag) for part in module.modules())
+
+
 def prepared(module: nn.Module, x: np.ndarray) -> tuple[nn.Module, Signature]:
     """A copy on the CPU, with any lazy layers built, and how to call it on inputs like `x`."""
-    try:
-        module = copy.deepcopy(module).cpu()
-    except RuntimeError as error:
-        raise TeachingError(f"The module cannot be copied: {error}") from error
+    module = _copied(module).cpu()
     dtype = next((p.dtype for p in module.parameters() if p.is_floating_point()), torch.float32)
     if dtype not in (torch.float32, torch.float64):
         raise TeachingError(f"The module is in {dtype}. Call .float() on it first.")
-    whole = [torch.int64] * bool((x == np.round(x)).all())
     modes, errors = [part.training for part in module.modules()], []
-    for input_dtype in [*whole, dtype] if x.dtype.kind in "iu" else [dtype, *whole]:
+
+    def tried(inputs: np.ndarray, kind: torch.dtype) -> Tensor | None:
         try:
             with torch.no_grad():
-                output = module.eval()(torch.tensor(x, dtype=input_dtype))
-                outputs = logits(output, len(x)).shape[1]
+                return logits(module.eval()(torch.tensor(inputs, dtype=kind)), len(x))
         except Exception as error:  # the user's code may raise anything
             errors.append(error)
-            continue
-        for part, training in zip(module.modules(), modes, strict=True):
-            part.training = training
-        return module, Signature(x.shape[1:], input_dtype, dtype, outputs)
-    causes = " Or: ".join(dict.fromkeys(map(str, errors)))
-    raise TeachingError(
-        f"The module cannot take inputs of shape {x.shape[1:]}: {causes}"
-    ) from errors[0]
+            return None
+
+    input_dtype, output = dtype, tried(x, dtype)
+    if (x == np.round(x)).all() and (output is None or x.dtype.kind in "iu"):
+        nudged = None if output is None else tried(x + 0.25, dtype)
+        ignores_fractions = output is None or nudged is None or torch.equal(nudged, output)
+        if ignores_fractions and (on_ids := tried(x, torch.int64)) is not None:
+            input_dtype, output = torch.int64, on_ids
+    if output is None:
+        causes = " Or: ".join(dict.fromkeys(map(str, errors)))
+        raise TeachingError(
+            f"The module cannot take inputs of shape {x.shape[1:]}: {causes}"
+        ) from errors[0]
+    for part, training in zip(module.modules(), modes, strict=True):
+        part.training = training
+    return module, Signature(x.shape[1:], input_dtype, dtype, output.shape[1])
+
+
+def _copied(module: nn.Module) -> nn.Module:
+    """`deepcopy` needs help with lazy buffers, and with weights that pruning or a norm derives."""
+    unbuilt: list[Any] = [buffer for buffer in module.buffers() if is_lazy(buffer)]
+    made = {id(buffer): type(buffer)(dtype=buffer.dtype) for buffer in unbuilt}
+    for part in module.modules():
+        derived = (v for v in vars(part).values() if isinstance(v, Tensor) and not v.is_leaf)
+        made |= {id(value): value.detach().clone() for value in derived}
+    try:
+        return copy.deepcopy(module, made)
+    except RuntimeError as error:
+        raise TeachingError(f"The module cannot be copied: {error}") from error
+
+
+def input_gain(module: nn.Module, x: Tensor) -> float:
+    """What it multiplies its inputs' mean square by before any weight sees them; 0 for ids."""
+    if embeds(module) or not x.is_floating_point():
+        return 0.0
+    module = copy.deepcopy(module).eval()
+    seen: list[Any] = []
+    for part in module.modules():
+        if list(part.parameters(recurse=False)) and not isinstance(part, torch.jit.ScriptModule):
+            part.register_forward_pre_hook(lambda _, inputs: seen.extend(inputs[:1]))
+    with torch.no_grad():
+        module(x.clone())
+    whole = seen and isinstance(seen[0], Tensor) and seen[0].numel() == x.numel() and x.any()
+    return float(seen[0].square().sum() / x.square().sum()) if whole else 1.0
 
 
 def behaviour(module: nn.Module, x: Tensor) -> Behaviour:
     module = copy.deepcopy(module)
     before = {name: (b, b._version, b.clone()) for name, b in module.named_buffers()}
+    if any(getattr(part, "max_norm", None) and embeds(part) for part in module.modules()):
+        raise TeachingError("An embedding's max_norm changes weights between updates. Unset it.")
     with torch.no_grad(), torch.random.fork_rng([]):
         for parameter in module.parameters():  # a last layer of zeros would hide everything
             parameter.add_(0.05 * torch.randn_like(parameter))
@@ -76,10 +115,18 @@ def behaviour(module: nn.Module, x: Tensor) -> Behaviour:
         random = not torch.equal(start, torch.get_rng_state())
         torch.set_rng_state(start)
         among_others = logits(twin(x[[0, *[-1] * (len(x) - 1)]]), len(x))[0]
+    # Under stochastic depth, this one pass may have skipped a layer that keeps statistics.
+    tracking = {
+        buffer
+        for part in module.modules()
+        if part.training and getattr(part, "track_running_stats", False)
+        for buffer in part.buffers()
+    }
     changed = tuple(
         name
         for name, buffer in module.named_buffers()
-        if buffer is not before[name][0]
+        if buffer in tracking
+        or buffer is not before[name][0]
         or buffer._version != before[name][1]
         or not torch.equal(buffer.nan_to_num(), before[name][2].nan_to_num())
     )

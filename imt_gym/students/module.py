@@ -15,7 +15,14 @@ from imt_gym.arrays import Array, from_torch, is_tensor, lazy, tensor, to_numpy
 from imt_gym.errors import TeachingError
 from imt_gym.needs import NEEDS
 from imt_gym.students.base import Carried, Properties
-from imt_gym.students.inspection import Signature, behaviour, gives_probabilities, logits, prepared
+from imt_gym.students.inspection import (
+    Signature,
+    behaviour,
+    gives_probabilities,
+    input_gain,
+    logits,
+    prepared,
+)
 from imt_gym.students.losses import Loss
 
 ROWS_AT_ONCE = 256
@@ -31,12 +38,26 @@ class Model:
         self.module, self.signature = prepared(module, sample)
         self.sample = torch.tensor(sample, dtype=self.signature.input_dtype)
 
-    @property
-    def looks_up_ids(self) -> bool:
-        embeds = any(
-            isinstance(part, nn.Embedding | nn.EmbeddingBag) for part in self.module.modules()
-        )
-        return embeds or not self.sample.is_floating_point()
+    @lazy
+    def input_gain(self) -> float:
+        return input_gain(self.module, self.sample)
+
+    def fixed_state(self) -> np.ndarray:
+        """Its frozen parameters and its buffers, flat: all that w0 does not hold."""
+        parts = (part.reshape(-1).to(self.signature.dtype) for part in self._fixed())
+        return to_numpy(torch.cat([torch.zeros(0, dtype=self.signature.dtype), *parts]))
+
+    def set_fixed_state(self, flat: np.ndarray) -> None:
+        sizes = [part.numel() for part in self._fixed()]
+        if flat.shape != (sum(sizes),):
+            raise TeachingError("its module had other frozen layers or buffers than this one.")
+        pieces = torch.tensor(flat).split_with_sizes(sizes)
+        for part, piece in zip(self._fixed(), pieces, strict=True):
+            part.copy_(piece.view(part.shape))
+
+    def _fixed(self) -> list[Tensor]:
+        frozen = (p for p in self.module.parameters() if not p.requires_grad)
+        return [*frozen, *self.module.buffers()]
 
     def gives_probabilities(self) -> bool:
         return gives_probabilities(self.module, self.sample)
@@ -79,7 +100,12 @@ class WorkingCopy:
         for home, name, index in self.homes:
             home[name] = pieces[index]
         inputs = x.reshape(len(x), *self.signature.shape).to(self.signature.input_dtype, copy=True)
-        return logits(self.module(inputs), len(x))
+        try:
+            return logits(self.module(inputs), len(x))
+        except ValueError as error:
+            if len(x) > 1:
+                raise
+            raise TeachingError(f"The module needs a batch_size above 1: {error}") from error
 
     def set_buffers(self, flat: Tensor) -> None:
         pieces = flat.split_with_sizes([buffer.numel() for buffer in self.buffers])
@@ -110,7 +136,7 @@ class ModuleStudent:
             raise TeachingError(
                 f"The module has {signature.outputs} outputs, but these labels need {loss.outputs}."
             )
-        self.behaviour = behaviour(model.module, model.sample)
+        self.behaviour, self.input_gain = behaviour(model.module, model.sample), model.input_gain
         self._copies: dict[tuple[torch.device, bool], WorkingCopy] = {}
 
     @lazy

@@ -124,11 +124,14 @@ class RunFolder:
             for path in self.path.glob(pattern):
                 path.unlink()
 
+    def task_files(self) -> list[Path]:
+        """None if the task is built in."""
+        count = task if isinstance(task := self.config()["task"], int) else 0
+        return [self.path / "tasks" / f"{index}.npz" for index in range(min(count, 100_000))]
+
     def setup(self, options: dict[str, Any]) -> EnvSetup:
         config = self.config()
-        task = config["task"]
-        if isinstance(task, int):
-            task = [self.path / "tasks" / f"{index}.npz" for index in range(min(task, 100_000))]
+        task = self.task_files() if isinstance(config["task"], int) else config["task"]
         return EnvSetup(config["env"], config["options"] | {"task": task} | options, config["seed"])
 
     def progress(self) -> Progress | None:

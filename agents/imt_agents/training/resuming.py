@@ -1,5 +1,6 @@
 """The arguments of a run that is resumed. Any that the user repeats must agree with its own."""
 
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -8,9 +9,13 @@ from imt_agents.env_setup import EnvSetup
 from imt_agents.runs.folder import RunFolder, as_json
 from imt_agents.runs.identity import class_of
 from imt_agents.teachers.registry import TEACHERS, agent_name, teacher_class
-from imt_gym import TeachingError
+from imt_gym import Task, TeachingError
+from imt_gym.datasets import load_tasks
 from imt_gym.datasets.task_file import task_arrays
 from imt_gym.errors import check_count
+
+DRAWN_AFRESH = ("w0", "w_star", "target_buffers", "fixed_state", "init_std", "about")
+"""What may differ when a module is built again. The run's own values are used."""
 
 
 class Resumed(NamedTuple):
@@ -32,9 +37,8 @@ def resumed(
     saved, progress = run.config(), run.progress()
     if agent is None or saved["agent"] not in TEACHERS:
         agent = class_of(run, agent)
-    setup = run.setup(run.own_student(options))
-    if "task" in options and not _same_tasks(setup, setup.vary(task=options["task"])):
-        raise TeachingError(f"{run.path} was started on another task. Leave it out to resume.")
+    setup = _saved_setup(run, options)
+    options = {key: value for key, value in options.items() if key != "task"}
     again = setup.vary(**options)
     pairs = {
         "agent": (agent_name(agent) if saved["agent"] in TEACHERS else None, saved["agent"]),
@@ -57,11 +61,27 @@ def resumed(
     return Resumed(agent, setup, run.settings(), saved["steps"] if steps is None else steps)
 
 
-def _same_tasks(a: EnvSetup, b: EnvSetup) -> bool:
+def _saved_setup(run: RunFolder, options: dict[str, Any]) -> EnvSetup:
+    """If the student is the user's code, the `task` given supplies that code and nothing else."""
+    if "task" not in options:
+        return run.setup({})
+    given, own = load_tasks(options["task"]), run.own_student(options)
+    files = run.task_files()
+    if own and len(files) == len(given):
+        code = (t.student.model.module if t.student.kind == "module" else t.student for t in given)  # type: ignore[attr-defined]
+        setup = run.setup({"task": tuple(map(Task.load, files, code))})
+    else:
+        setup = run.setup({})
+    if not _same_tasks(setup.tasks, given, DRAWN_AFRESH if own else ()):
+        raise TeachingError(f"{run.path} was started on another task. Resume it on its own.")
+    return setup
+
+
+def _same_tasks(a: Sequence[Task], b: Sequence[Task], ignored: Sequence[str]) -> bool:
     """A network's w* is compared only if both have fitted it."""
-    saved = ([task_arrays(vars(task)) for task in setup.tasks] for setup in (a, b))
-    return len(a.tasks) == len(b.tasks) and all(
+    saved = ([task_arrays(vars(task)) for task in tasks] for tasks in (a, b))
+    return len(a) == len(b) and all(
         np.array_equal(ours[name], theirs[name])
         for ours, theirs in zip(*saved, strict=True)
-        for name in ours.keys() & theirs.keys()
+        for name in (ours.keys() & theirs.keys()) - set(ignored)
     )

@@ -4,6 +4,7 @@ import re
 import unicodedata
 from collections.abc import Collection
 from concurrent.futures import ThreadPoolExecutor
+from numbers import Number
 from typing import Any
 
 import numpy as np
@@ -37,6 +38,11 @@ def as_text(column: pd.Series) -> pd.Series:
     return column.astype(TEXT).fillna("").str.strip(' "\t\r\n\xa0')
 
 
+def unambiguous(cell: Any) -> Any:
+    """A cell that is already a number, spelt so that its point cannot be read as a thousands'."""
+    return f"{cell}0" if isinstance(cell, Number) and GROUPED.fullmatch(str(cell)) else cell
+
+
 def type_columns(
     frame: pd.DataFrame, notes: list[str], codes: Collection[int] = (), decimal: str | None = None
 ) -> pd.DataFrame:
@@ -50,7 +56,7 @@ def type_columns(
             typed[place] = as_text(column).replace("", None).astype("category")
         elif column.dtype.kind in "iuf" or column.dtype == "category":
             typed[place] = column
-        elif found := plain[place] or _numbers(as_text(column), name, notes):
+        elif found := plain[place] or _numbers(_spelt(column), name, notes):
             readings[place] = found
         else:
             typed[place] = _categories(as_text(column), name, notes)
@@ -61,7 +67,9 @@ def type_columns(
         mark = decimal or (min(marks) if len(marks) == 1 else "")
         if len(found) == 2 and not mark:
             text = as_text(frame.iloc[:, place])
-            doubtful = text.str.contains(r",|^\d{3}$").any() or frame.attrs.get("separator") == ";"
+            doubtful = (
+                text.str.contains(r",|^\d{2,3}$").any() or frame.attrs.get("separator") == ";"
+            )
             if doubtful:
                 cell = _first(text, text.str.contains("[.,]"))
                 raise TeachingError(
@@ -71,6 +79,10 @@ def type_columns(
         typed[place] = found.get(mark, next(iter(found.values())))
     columns = {place: typed[place].array for place in sorted(typed)}
     return pd.DataFrame(columns, frame.index, copy=False).set_axis(frame.columns, axis=1)
+
+
+def _spelt(column: pd.Series) -> pd.Series:
+    return as_text(column.map(unambiguous) if column.dtype == object else column)
 
 
 def _plain_numbers(text: pd.Series) -> dict[str, pd.Series]:
@@ -93,6 +105,10 @@ def _numbers(text: pd.Series, name: Any, notes: list[str]) -> dict[str, pd.Serie
     codes, distinct = pd.factorize(text)
     spelt = pd.Series(distinct, dtype=TEXT).str.normalize("NFKC")
     spelt = spelt[~spelt.str.fullmatch(MISSING, case=False)]
+    unit = spelt.str.extract(r"^[-+]?[\d.,]*\d( ?[A-Za-z°μ/]+)$")[0]
+    if len(spelt) >= 10 and unit.notna().all() and unit.nunique() == 1:
+        spelt = spelt.str.removesuffix(unit.iloc[0])
+        notes.append(f"read {name!r} as numbers, in {unit.iloc[0].strip()}")
     bare = spelt.str.replace(r"\s?[$€£¥%]\s?", "", regex=True).str.replace("−", "-")
     bare = bare.str.replace(r"^\((.*)\)$|^(.*\d)-$", r"-\1\2", regex=True)  # accountants' minuses
     grouped = bare.str.fullmatch(r"[-+]?\d{1,3}([ '’]\d{3})+([.,]\d*)?")
@@ -107,6 +123,8 @@ def _numbers(text: pd.Series, name: Any, notes: list[str]) -> dict[str, pd.Serie
         odd = spelt[~numeric]
         coded = odd.str.contains(r"\d") & ~odd.str.contains(r"[a-z]{2}(?: |$)|^[<>~]")
         if numeric.sum() < max(len(odd) + 1, 10) or (len(odd) > 1 and coded.mean() > 0.5):
+            if numeric.sum() > len(odd):
+                notes.append(f"read {name!r} as categories, since it holds {_listed(odd)}")
             return {}  # words; levels such as 1, 2, "more"; or codes such as 1601 and PC 17599
         raise refuse(~numeric, "numbers, but also")
     if bare.str.fullmatch(r"\d{1,4}\.\d\d?\.[\d.]+").any() and not bare.str.contains(",").any():

@@ -15,8 +15,9 @@ MAX_LEVELS, RAREST_SHARE = 100, 0.002
 """A category rarer than this gets no column of its own: standardised, it would be an outlier."""
 ID_NAME = re.compile(r"(^|[\W_])(uu)?id($|[\W_])|^(unnamed: \d+|#|)$")
 COUNTER_NAME = re.compile(
-    r"(id|(^|[\W_])(index|idx|key|no|nr|num|number|code|row|serial|obs|record|case|sample|subject"
-    r"|patient|person|participant|respondent|customer|user|account|order|invoice|ticket))$"
+    r"(^|[\W_])(index|idx|key|no|nr|num|number|code|row|serial)$|^(obs|record|case|sample|subject"
+    r"|patient|person|participant|passenger|respondent|customer|user|account|order|invoice|ticket"
+    r"|item|product|employee|student|member|client|row)(id|no|nr|num|number)?$"
 )
 MONTH = "(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*"
 DATE = rf"(?i)(\d{{1,4}}([-/.])\d\d?\2\d{{2,4}}|(\d\d?\W)?{MONTH}\W+(\d\d?\W+)?\d{{2,4}})([ T].*)?"
@@ -82,7 +83,7 @@ def _reason_to_drop(column: pd.Series, training_rows: int, notes: list[str]) -> 
         return "it is constant" if train.nunique(dropna=False) < 2 else None
     if train.min() == train.max():
         return "it is constant"
-    values, name = column.dropna(), fold(re.sub(r"(?<=[a-z])I[dD]$", " id", str(column.name)))
+    values, name = column.dropna(), fold(re.sub(r"(?<=[a-z])(?=[A-Z])", " ", str(column.name)))
     if len(values) < 5 or (values != values.round()).any() or values.nunique() <= len(values) / 2:
         return None
     # A year or a dose can count up as a row number does. Only its name or its size tells.

@@ -17,7 +17,7 @@ from pyarrow import csv as arrow_csv
 from pyarrow import parquet
 
 from imt_gym.datasets.checks import check_size
-from imt_gym.datasets.tables.cells import TEXT, as_text, fold
+from imt_gym.datasets.tables.cells import TEXT, as_text, fold, unambiguous
 from imt_gym.errors import TeachingError, suggestion
 
 MAX_BYTES = 2**31
@@ -75,7 +75,7 @@ def _sheet(path: Path, notes: list[str]) -> str:
     rows = [list(row) for row in sheet.values]
     check_size(len(rows), width := max(map(len, rows), default=0))
     csv.writer(text := io.StringIO()).writerows(
-        row and row + [""] * (width - len(row)) for row in rows
+        row and [*map(unambiguous, row)] + [""] * (width - len(row)) for row in rows
     )
     return text.getvalue()
 

@@ -13,6 +13,7 @@ from imt_gym.datasets.tables.reading import read_table
 from imt_gym.errors import TeachingError
 
 SUMMARY = r"((\w+ )?(sub-?)?totals?|sum|summe|gesamt|mean|average|avg|median)\W*"
+TOTAL = r"(?i)total|\bsum\b|summe|gesamt"
 EDGE = 5
 """Totals and footnotes are looked for in this many rows at the top and at the bottom."""
 
@@ -41,6 +42,7 @@ def examples(
     frame = _without(frame, frame.iloc[:, y].isna().to_numpy(), f"with no {target}", notes)
     if not len(frame):
         raise TeachingError(f"The table has no rows with a value for {target!r}.")
+    frame = _without(frame, _subtotals(frame), "of subtotals", notes)
     frame = _without(frame, _sums(frame), "of sums", notes)
     labels = frame.iloc[:, y]
     if labels.dtype.kind == "f" and (labels % 1 == 0).all() and labels.abs().max() < 2**53:
@@ -85,6 +87,23 @@ def _without_remarks(frame: pd.DataFrame, target: int, notes: list[str]) -> pd.D
     if frame.shape[1] > 2 and len(frame):
         remarks[-EDGE:] |= (frame[-EDGE:].apply(as_text) != "").sum(axis=1).to_numpy() == 1
     return _without(frame, remarks, "of totals, headers or remarks", notes)
+
+
+def _subtotals(typed: pd.DataFrame) -> np.ndarray:
+    """The rows that say "total", if most of them add up the rows above or below them."""
+    named = np.zeros(len(typed), bool)
+    for _, column in typed.select_dtypes("category").items():
+        levels = column.cat.categories
+        named |= column.isin(levels[levels.astype(str).str.contains(TOTAL)]).to_numpy()
+    if not named.any():
+        return named
+    numbers = typed.select_dtypes("number").astype(float).fillna(0).to_numpy()
+    running = np.cumsum(numbers * ~named[:, None], 0)
+    between = np.diff(running[named], axis=0, prepend=0, append=running[-1:])
+    stated = numbers[named]
+    sums = np.array(np.broadcast_arrays(between[:-1], between[1:], running[-1:]))
+    matches = (np.isclose(stated, sums, rtol=1e-3, atol=0) & (stated != 0)).sum(2).max(0)
+    return named & (np.mean(matches >= np.maximum((stated != 0).sum(1) / 2, 1)) > 0.5)
 
 
 def _sums(typed: pd.DataFrame) -> np.ndarray:

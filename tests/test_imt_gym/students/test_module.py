@@ -5,13 +5,16 @@ import dataclasses
 import pickle
 
 import numpy as np
+import pandas as pd
 import pytest
 import torch
 import torch.nn.functional as F
+from sklearn.utils import compute_class_weight
 from support import flat, make, make_vec
 from torch import nn
+from torch.nn.utils import prune
 
-from imt_agents import evaluate
+from imt_agents import evaluate, train
 from imt_gym import AS_DRAWN, Task, TeachingError
 
 RNG = np.random.default_rng(0)
@@ -204,3 +207,98 @@ def test_any_module_can_be_taught_one_example_at_a_time_too(name):
         evaluate(a, "IMT/Label-v0", 2, env_kwargs={"task": task}) for a in ("greedy", "sgd")
     )
     assert greedy.mean_dist < sgd.mean_dist
+
+
+class Pixels(nn.Module):
+    def __init__(self, prepare, features):
+        super().__init__()
+        self.prepare, self.layer = prepare, nn.Linear(features, 3)
+
+    def forward(self, x):
+        return self.layer(self.prepare(x))
+
+
+def test_the_default_rate_follows_what_the_first_layer_sees():
+    ids, pixels = RNG.integers(1000, size=(40, 10)), RNG.integers(256, size=(40, 10), dtype="u1")
+    bag = nn.Sequential(nn.EmbeddingBag(1000, 4), nn.Linear(4, 3))
+    task = Task.from_arrays(pd.DataFrame(ids).rename(columns={0: "user_id"}), Y, student=bag)
+    assert task.lr == 0.01 and np.abs(task.w_star - task.w0).max() > 0.1
+    np.testing.assert_equal(task.x_train, ids)
+    task = Task.from_arrays(pixels, Y, student=Pixels(lambda x: x.float() / 255, 10))
+    assert task.lr == 0.01 and make("Mixup", task=task, knowledge="hidden_target").reset()
+    np.testing.assert_equal(task.x_train, pixels)
+    one_hot = Pixels(lambda x: F.one_hot(x.long(), 7).flatten(1).float(), 28)
+    assert Task.from_arrays(TOKENS, Y, student=one_hot).x_train.dtype == np.int64
+
+
+def test_a_module_trained_on_the_raw_inputs_keeps_them():
+    x, trained = 50 + 5 * RNG.normal(size=(40, 3)), nn.Linear(3, 3).double()
+    untrained = Task.from_arrays(x, x.argmax(1), student=trained)
+    np.testing.assert_allclose(untrained.x_train.std(0), 1)
+    nn.init.eye_(trained.weight)
+    np.testing.assert_equal(Task.from_arrays(x, x.argmax(1), student=trained).x_train, x)
+    with pytest.raises(TeachingError, match="standardize"):
+        Task.from_arrays(x, Y, target_model=trained, standardize=True)
+    names = np.array(["ant", "Cat", "Zebra"])[Y]
+    assert Task.from_arrays(x, names, target_model=trained).classes == tuple(np.unique(names))
+
+
+def test_balancing_leaves_a_class_with_no_rows_at_weight_one():
+    task = Task.from_arrays(IMAGES[:, 0, 0], Y + 1, student=nn.Linear(4, 4))
+    weights = make(task=task, class_weight="balanced").teacher_spec.lesson.rule.class_weight
+    present = compute_class_weight("balanced", classes=np.arange(3), y=Y)
+    np.testing.assert_allclose(weights.ravel(), [1, *present], rtol=1e-6)
+
+
+def test_a_saved_task_keeps_frozen_layers_and_statistics():
+    def built():
+        norm = nn.BatchNorm1d(16).eval()
+        norm.running_mean.normal_()
+        return nn.Sequential(tied()[:-1], norm, nn.Linear(16, 3)).double()
+
+    task = problem("tied", built())[1]
+    task.save("task.npz")
+    first, second = (
+        make(task=t, whole_batch=True, knowledge="hidden_target").reset(seed=0)[0]
+        for t in (task, Task.load("task.npz", student=built()))
+    )
+    np.testing.assert_equal(first, second)
+
+
+def test_a_run_resumes_on_its_own_task_with_a_module_built_again():
+    def options(y):
+        module = nn.Sequential(nn.Flatten(), nn.Linear(16, 3))
+        return {"task": Task.from_arrays(IMAGES, y, student=module, horizon=3, lr=0.01)}
+
+    first = options(Y)
+    hidden = first | {"knowledge": "hidden_target"}
+    train("reinforce", "IMT/Smoothing-v0", "run", env_kwargs=hidden, updates=1, students=8)
+    with pytest.raises(TeachingError, match="another task"):
+        train(out="run", resume=True, steps=100, env_kwargs=options(np.roll(Y, 1)))
+    teacher = train(out="run", resume=True, steps=100, env_kwargs=options(Y))
+    np.testing.assert_equal(teacher.spec.lesson.data.task.w0, first["task"].w0)
+
+
+@pytest.mark.parametrize("pruned", [False, True])
+def test_lazy_batch_norm_and_pruning_replay_too(pruned):
+    module = nn.Sequential(nn.Flatten(), nn.Linear(16, 4), nn.LazyBatchNorm1d(), nn.Linear(4, 3))
+    if pruned:
+        prune.l1_unstructured(module[1].double(), "weight", 0.5)
+    module, task = problem("tied", module, l2=0.0)
+    env = make("Smoothing", task=task, whole_batch=True, knowledge="hidden_target")
+    env.reset(seed=0)
+    env.step(AS_DRAWN)
+    x, y, _ = map(torch.tensor, env.last_batch)
+    F.cross_entropy(module(x), y).backward()
+    torch.optim.SGD(module.parameters(), task.lr).step()
+    np.testing.assert_allclose(env.weights, flat(trainable(module)), rtol=0, atol=1e-9)
+    with pytest.raises(TeachingError, match="batch_size above 1"):
+        make(task=task, whole_batch=True, batch_size=1, knowledge="hidden_target").reset()
+
+
+def test_statistics_are_kept_for_a_layer_that_the_trial_pass_skips():
+    module = Pixels(lambda x: x.flatten(1), 16)
+    module.skipped = nn.BatchNorm1d(16)
+    assert "skipped.running_mean" in problem("tied", module)[1].student.behaviour.buffers
+    with pytest.raises(TeachingError, match="max_norm"):
+        problem("lstm", nn.Sequential(nn.EmbeddingBag(7, 3, max_norm=1.0)))

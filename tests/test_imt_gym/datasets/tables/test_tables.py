@@ -359,3 +359,47 @@ def test_a_copy_of_the_target_draws_a_note():
 
 def test_one_name_works_where_a_list_is_expected():
     assert_same(read(CLEAN, drop="city"), read(CLEAN, drop=["city"]))
+
+
+def raw_columns(task):
+    return np.sort(task.scaler.x_mean + task.scaler.x_scale * np.r_[task.x_train, task.x_test], 0).T
+
+
+@pytest.mark.parametrize("label", ["Total", "Total {}", "Subtotal {}", "New {} Total"])
+@pytest.mark.parametrize("above", [False, True])
+def test_subtotals_are_left_out_but_a_category_called_total_is_not(label, above):
+    lines = ["v,region,y"]
+    for region in ("North", "South"):
+        rows = [f"{v}.5,{region},{'ab'[v % 2]}" for v in range(50)]
+        total = [f"1250,{label.format(region)},a"]
+        lines += total + rows if above else rows + total
+    Path("t.csv").write_text("\n".join([*lines, "2500,Total,a"]))
+    assert raw_columns(Task.from_table("t.csv", "y"))[0].max() == pytest.approx(49.5)
+    losses = pd.DataFrame({"v": np.arange(60) + 0.5, "damage": ["Total", "Part", "None"] * 20})
+    assert raw_columns(Task.from_table(losses.assign(y=["a", "b"] * 30), "y")).shape[1] == 60
+
+
+def test_a_cell_that_is_already_a_number_is_never_rescaled():
+    frame = pd.DataFrame({"o": [1.125, 2.375, 3.625, 100] * 25, "y": ["a", "b"] * 50})
+    frame["e"] = [f"{i},5" for i in range(100)]
+    frame.to_excel("t.xlsx", index=False)
+    for table in ("t.xlsx", frame.astype(object)):
+        np.testing.assert_allclose(raw_columns(Task.from_table(table, "y"))[0], np.sort(frame.o))
+
+
+def test_thousands_beside_tens_are_refused_and_a_word_among_levels_is_named():
+    frame = pd.DataFrame({"v": ["12", "1.001", "97", "2.974"] * 10, "y": ["a", "b"] * 20})
+    frame.to_csv("t.csv", sep="\t", index=False)
+    with pytest.raises(TeachingError, match="ambiguous"):
+        Task.from_table("t.csv", "y")
+    notes = Task.from_table(frame.assign(v=[*"123" * 13, "x"]), "y").notes
+    assert "read 'v' as categories, since it holds 'x'" in notes
+
+
+def test_amounts_and_units_are_features_and_customer_numbers_are_not():
+    values = np.random.default_rng(0).permutation(10**5)[:60] + 10**5
+    names = "amount_paid", "AmountPaid", "lipid", "price_per_order", "CustomerNumber", "userid"
+    frame = pd.DataFrame(dict.fromkeys(names, values)).assign(y=pd.cut(np.arange(60), 3))
+    task = Task.from_table(frame.assign(weight=[f"{60 + i / 2} kg" for i in range(60)]), "y")
+    assert len(task.classes) == 3 and task.x_train.shape[1] == 5
+    np.testing.assert_allclose(raw_columns(task)[4], 60 + np.arange(60) / 2)
