@@ -26,8 +26,8 @@ reason. Optimisers, mini-batches, schedules and strategic students work in every
 
 ## Capabilities and students
 
-A cell says how `greedy` solves it: exactly, or by projected gradient descent. With Adam, made-up
-inputs always take descent.
+A cell says how `greedy` solves it: exactly, by projected gradient descent, or by a rule in output
+space. With Adam, made-up inputs always take descent.
 
 {capabilities}
 ## Teachers
@@ -78,13 +78,10 @@ def small_tasks() -> dict[str, Task]:
 
 def solver(capability: str, task: Task) -> str:
     try:
-        return (
-            "exact"
-            if is_exact(EnvSetup(f"IMT/{capability}-v0", {"task": task}).lesson)
-            else "descent"
-        )
+        lesson = EnvSetup(f"IMT/{capability}-v0", {"task": task}).lesson
     except TeachingError:
         return ""
+    return "rule" if capability == "Curate" else "exact" if is_exact(lesson) else "descent"
 
 
 def runs(agent: str, capability: str, options: dict[str, Any]) -> bool:

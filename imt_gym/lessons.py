@@ -52,9 +52,8 @@ def make_lesson(tasks: tuple[Task, ...], config: Config) -> Lesson:
     capability = make_capability(data, config)
     rule = UpdateRule(data, config, "bounded" in capability.provides)
     plain = rule.bare_sgd and not config.whole_batch
-    every = config.validate_every or (
-        max(rule.horizon // VALIDATIONS, 1) if config.whole_batch else 1
-    )
+    usual = max(rule.horizon // VALIDATIONS, 1) if config.whole_batch else 1
+    every = config.validate_every or (rule.horizon if config.reward == "final_error" else usual)
     lesson = Lesson(
         config, data, data.student, data.loss, rule, capability,
         provides=capability.provides | data.provides | ({"plain"} if plain else set()),

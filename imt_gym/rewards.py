@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from typing import NamedTuple
 
-from imt_gym.arrays import Array
+from imt_gym.arrays import Array, namespace
 from imt_gym.classroom import Moment
 
 
@@ -48,6 +48,12 @@ def validation_accuracy(before: Moment, after: Moment) -> Array:
     return after.validation_scores[1]
 
 
+def final_error(before: Moment, after: Moment) -> Array:
+    """Minus the log of a smooth error rate on the validation split, at the last step."""
+    error = after.validation_scores[1]
+    return 0.0 - namespace(error).log(error + 1e-3) * (after.state.step == after.lesson.steps)
+
+
 REWARDS = {
     "distance": Reward(distance, ("target",), "distance", "progress"),
     "progress": Reward(progress, ("target",), "distance", "progress"),
@@ -56,6 +62,7 @@ REWARDS = {
     "validation_progress": Reward(
         validation_progress, (), "validation_loss", "validation_progress"
     ),
+    "final_error": Reward(final_error, ("classes",), "final_error", "validation_progress"),
     "validation_accuracy": Reward(
         validation_accuracy, ("classes",), "validation_accuracy", "validation_progress"
     ),

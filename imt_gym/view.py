@@ -58,7 +58,8 @@ class View:
 
     def __init__(self, moment: Moment, queries: Array) -> None:
         self._moment, self._queries = moment, queries
-        self._known = moment.lesson.as_teacher_sees
+        self.lesson = moment.lesson.as_teacher_sees
+        """The pure core's constants, as in the spec."""
         self.num_students = len(queries)
 
     @property
@@ -74,12 +75,12 @@ class View:
     @lazy
     def examples(self) -> Batch:
         """The examples drawn: x (N, draws, D), and y (N, draws) or (N, draws, K)."""
-        return self._public(self._known.data.examples(self._moment.rows, self._moment.state.task))
+        return self._public(self.lesson.data.examples(self._moment.rows, self._moment.state.task))
 
     @lazy
     def pool(self) -> Batch:
         """Every training example: x (N, M, D) and y. A shared pool is not copied."""
-        return self._public(self._known.data.pool(self._moment.state.task))
+        return self._public(self.lesson.data.pool(self._moment.state.task))
 
     @property
     def weights(self) -> Array:
@@ -89,14 +90,14 @@ class View:
     @property
     def target(self) -> Array:
         """w*, (N, P); in the teacher's own features, if they differ from the student's."""
-        target = self._known.data.target(self._moment.state.task).T
+        target = self.lesson.data.target(self._moment.state.task).T
         shape = (self.num_students, target.shape[1])
         return read_only(namespace(target).broadcast_to(target, shape))
 
     @property
     def target_outputs(self) -> Array:
         """What the target says of the examples drawn, (N, draws, K): logits or numbers."""
-        draw = Draw(self._known.data, self._moment.task, self._moment.rows)
+        draw = Draw(self.lesson.data, self._moment.task, self._moment.rows)
         return draw.target_outputs.swapaxes(0, 2)
 
     def feature(self, name: str) -> Array:
@@ -112,7 +113,7 @@ class View:
         Where the student or the target has no such thing, it is G in output space.
         """
         core = self.core
-        if not self._known.provides >= {"jacobians", "target_weights"}:
+        if not self.lesson.provides >= {"jacobians", "target_weights"}:
             return self._by_action(-self.feature("output_scores").T)
         goal = greedy_goal(core)
         regardless = dot(goal.displacement, goal.displacement) - core.sq_distance
@@ -120,7 +121,7 @@ class View:
 
     def project(self, direction: Any) -> Array:
         """⟨direction, g⟩ for each action, (N, actions), given one direction (P,) or (N, P)."""
-        columns = self._columns("direction", direction, self._known.student.size)
+        columns = self._columns("direction", direction, self.lesson.student.size)
         return self._by_action(scoring.project(self.core, self.core.options, columns))
 
     def encode(self, *, lam: Any = None, x: Any = None, y: Any = None) -> Array:
@@ -129,7 +130,7 @@ class View:
         On whole batches they may be given for each example too, (N, B, ...).
         An input or label that is left out is that of the example drawn.
         """
-        lesson = self._known
+        lesson = self.lesson
         if ("dial" in lesson.provides) == (lam is None):
             given = "lam" if lam is None else "x or y"
             raise TeachingError(f"On {lesson.config.capability}, encode takes {given}.")
@@ -151,7 +152,7 @@ class View:
         with `answers="sign"` only their signs. A query does not train the student, and is counted.
         """
         moment, lesson = self._moment, self._moment.lesson
-        asked, wanted = (x, (self._known.data.input_size,)) if rows is None else (rows, ())
+        asked, wanted = (x, (self.lesson.data.input_size,)) if rows is None else (rows, ())
         asked = to_numpy(asked)
         asked = asked.reshape(*asked.shape[:2], -1) if asked.ndim > 3 else asked
         if asked.ndim < 2 or len(asked) not in (1, self.num_students) or asked.shape[2:] != wanted:
@@ -183,19 +184,19 @@ class View:
     def imagine(self, weights: Array) -> Moment:
         """This step in the pure core, with the teacher's own guess (P, N) at the weights."""
         real = self._moment
-        state = self._known.rule.start(weights, read_only(real.state.task))
-        return Moment(self._known, state._replace(step=self.step), read_only(real.rows))
+        state = self.lesson.rule.start(weights, read_only(real.state.task))
+        return Moment(self.lesson, state._replace(step=self.step), read_only(real.rows))
 
     @lazy
     def core(self) -> Moment:
         """This step in the pure core, student last. Nothing done to it moves the real student."""
         real = self._moment
-        self._known.require("Reading this from the view", "weights")
+        self.lesson.require("Reading this from the view", "weights")
         return Moment(real.lesson, real.state.map(read_only), read_only(real.rows), real.history)
 
     def _columns(self, name: str, values: Any, size: int) -> Array:
         """One vector, or one for each student, as (size, 1) or (size, N)."""
-        array, count = self._known.data.array(values), self.num_students
+        array, count = self.lesson.data.array(values), self.num_students
         shapes = [(size,), (count, size), *([(), (count,)] if size == 1 else [])]
         if tuple(array.shape) not in shapes:
             raise TeachingError(
@@ -206,8 +207,8 @@ class View:
     def _per_example(self, name: str, values: Any, size: int) -> Array:
         """As `_columns`, or one for each example of each batch, as (size, 1 or B, 1 or N)."""
         array, batch = (
-            self._known.data.array(values),
-            (self.num_students, self._known.data.per_step),
+            self.lesson.data.array(values),
+            (self.num_students, self.lesson.data.per_step),
         )
         if tuple(array.shape[:2]) == batch and math.prod(array.shape[2:]) == size:
             return array.reshape(*batch, size).swapaxes(0, 2)
@@ -215,12 +216,12 @@ class View:
 
     def _by_action(self, values: Array) -> Array:
         """A number for each option, as (N, actions) or, on whole batches, (N, B, actions)."""
-        levels = self._known.capability.levels
+        levels = self.lesson.capability.levels
         return values.reshape(levels, -1, values.shape[1]).swapaxes(0, 2) if levels else values.T
 
     def _public(self, batch: Batch) -> Batch:
         x, y, weight = student_first(batch, self.num_students)
-        return Batch(self._known.data.shaped(x), y, weight)
+        return Batch(self.lesson.data.shaped(x), y, weight)
 
 
 def as_actions(actions: Array) -> Array:

@@ -112,6 +112,11 @@ def test_the_full_mnist_example_on_the_sample_that_needs_no_download(capsys, mon
     assert teacher < sgd
 
 
+def test_the_loader_example_beats_plain_training(capsys):
+    plain, taught = printed_scores("own_loop.py", capsys)
+    assert taught > plain + 0.02
+
+
 def test_screening_limits_a_harmful_teacher(capsys):
     obedient, screening = printed_scores("screening_student.py", capsys)
     assert obedient < 0.3 and screening > 0.7

@@ -9,13 +9,15 @@ if TYPE_CHECKING:
     from imt_agents.evaluation.resolving import load
     from imt_agents.evaluation.result import Result
     from imt_agents.evaluation.scoring import evaluate
+    from imt_agents.loading.loader import TeacherLoader
     from imt_agents.training.distillation import distil
     from imt_agents.training.training import train
 
-__all__ = ["Result", "animate", "compare", "distil", "evaluate", "load", "train"]
+__all__ = ["Result", "TeacherLoader", "animate", "compare", "distil", "evaluate", "load", "train"]
 
 _HOMES = {
     "Result": "evaluation.result",
+    "TeacherLoader": "loading.loader",
     "animate": "evaluation.animation",
     "compare": "evaluation.comparison",
     "distil": "training.distillation",

@@ -45,7 +45,7 @@ class TaskData:
         self.per_step = self.batch_size if config.whole_batch else 1
         """How many examples a step teaches."""
         facts = {
-            "validation": config.reward.startswith("validation"),
+            "validation": config.reward.startswith(("validation", "final_error")),
             "classes": self.loss.classes > 0,
             "one_output": self.loss.outputs == 1,
             "least_squares": self.student.kind == "least_squares",

@@ -16,7 +16,7 @@ from imt_gym.classroom.state import State
 from imt_gym.classroom.update import update
 from imt_gym.students import Forward
 from imt_gym.students.base import run
-from imt_gym.students.losses import correct
+from imt_gym.students.losses import correct, smooth_error
 
 
 class Untaught(enum.Enum):
@@ -114,17 +114,17 @@ class Moment(Predicted):
 
     @lazy
     def validation_scores(self) -> Array:
-        """The loss and the accuracy, (2, N): as last measured, where the episode keeps them."""
+        """The loss and the reward's score, (2, N): as last measured, if the episode keeps them."""
         if self.history.validation is not None:
             return self.history.validation
         outputs, y = contiguous(self.validation.forward.outputs), self.validation.batch.y
         loss = self.lesson.loss.value(outputs, y).mean(0)
-        right = (
-            cast(correct(outputs, y), loss.dtype).mean(0)
-            if self.lesson.objective.endswith("accuracy")
-            else 0 * loss
-        )
-        return namespace(loss).stack((loss, right))
+        score = 0 * loss
+        if self.lesson.objective == "validation_accuracy":
+            score = cast(correct(outputs, y), loss.dtype).mean(0)
+        elif self.lesson.objective == "final_error":
+            score = smooth_error(self.lesson.loss, outputs, y)
+        return namespace(loss).stack((loss, score))
 
     @property
     def validation_loss(self) -> Array:

@@ -1,5 +1,6 @@
 """The columns of an observation: their names, and what each one describes."""
 
+from functools import lru_cache
 from typing import NamedTuple
 
 import numpy as np
@@ -47,6 +48,7 @@ def width(lesson: Lesson, feature: str) -> int:
     return count * each
 
 
+@lru_cache(maxsize=8)
 def layout(lesson: Lesson) -> Layout:
     capability, whole, start = lesson.capability, "whole_batch" in lesson.provides, 0
     members, options = capability.members, capability.option_count

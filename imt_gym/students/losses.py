@@ -8,7 +8,7 @@ from typing import Protocol
 
 import numpy as np
 
-from imt_gym.arrays import Array, dot, namespace, softmax
+from imt_gym.arrays import Array, dot, namespace, root, softmax
 
 SURE, ONE = np.array(80, np.float32), np.array(1, np.float32)
 """As arrays: NumPy takes longer to convert a float than to use it."""
@@ -99,6 +99,13 @@ def correct(outputs: Array, y: Array) -> Array:
     if len(outputs) == 1:
         return (outputs[0] > 0) == (y[0] > 0.5)
     return outputs.argmax(0) == y.argmax(0)
+
+
+def smooth_error(loss: Loss, outputs: Array, y: Array) -> Array:
+    """Each student's error rate (N,), made smooth in a way that ignores the logits' scale."""
+    centred = outputs / 2 if len(outputs) == 1 else outputs - outputs.mean(0)
+    spread = root((centred * centred).mean(0)).mean(0) + 1e-12
+    return Logistic().predict(-8 * loss.margin(outputs, y) / spread).mean(0)
 
 
 def loss_for(classes: int, outputs: int) -> Loss:

@@ -19,6 +19,7 @@ from imt_agents.teachers.predictor import Predictor, Predicts
 from imt_agents.teachers.registry import TEACHERS, agent_name, teacher_class
 from imt_gym import TeachingError
 from imt_gym.errors import keywords
+from imt_gym.observations import FEATURES
 
 DEFAULT_ENV = "IMT/Label-Moons-v0"
 
@@ -67,7 +68,7 @@ def resolve_teacher(
 ) -> NamedTeacher:
     """The teacher that a user's argument stands for, with the setup to score it on."""
     options, name = env_kwargs or {}, type(teacher).__name__
-    if _is_folder(teacher):
+    if is_folder(teacher):
         own_task = RunFolder(locate(teacher)).own_student(options)
         name, teacher = str(teacher), load(teacher, agent, **own_task)
     elif isinstance(teacher, str | type):
@@ -87,7 +88,7 @@ def resolve_teacher(
         setup = EnvSetup(env_id or DEFAULT_ENV, options, seed)
     if origin:
         setup = setup.reading(origin.setup.lesson.features)
-        _check_same_interface(name, origin.setup, setup)
+        check_same_interface(name, teacher, origin.setup, setup)
         teacher = _rebuilt(teacher, origin, setup)
     elif not isinstance(teacher, Teacher):
         teacher = Predictor(teacher, setup.spec)
@@ -107,7 +108,7 @@ def resolve_teachers(
     """Several teachers on one environment: without `env_id`, that of the first trained one."""
     if not teachers:
         raise TeachingError("Name at least one teacher.")
-    trained = (i for i, t in enumerate(teachers) if _is_folder(t) or origin_of(t))
+    trained = (i for i, t in enumerate(teachers) if is_folder(t) or origin_of(t))
     lead = next(trained, 0)
     shares = _share_out(settings or {}, teachers)
     first = resolve_teacher(teachers[lead], env_id, env_kwargs, seed, agent, shares[lead])
@@ -127,7 +128,7 @@ def resolve_teachers(
 def _share_out(settings: dict[str, Any], teachers: Sequence[Any]) -> list[dict[str, Any]]:
     """Each setting goes to the teachers that take it; if none does, to all, to be refused."""
     known = [
-        keywords(teacher_class(t)) if isinstance(t, str | type) and not _is_folder(t) else []
+        keywords(teacher_class(t)) if isinstance(t, str | type) and not is_folder(t) else []
         for t in teachers
     ]
     unknown = [name for name in settings if not any(name in names for names in known)]
@@ -155,7 +156,7 @@ def _rebuilt(teacher: Any, origin: Origin, setup: EnvSetup) -> Any:
     return fresh
 
 
-def _is_folder(teacher: Any) -> bool:
+def is_folder(teacher: Any) -> bool:
     if isinstance(teacher, os.PathLike):
         return True
     if not isinstance(teacher, str) or teacher in TEACHERS:
@@ -167,10 +168,15 @@ def _is_folder(teacher: Any) -> bool:
     )
 
 
-def _check_same_interface(name: str, home: EnvSetup, setup: EnvSetup) -> None:
+def check_same_interface(name: str, teacher: Any, home: EnvSetup, setup: EnvSetup) -> None:
     theirs, ours = home.interface(), setup.interface()
-    if not theirs["features"]:  # it reads no observation, so any will do
-        del theirs["features"], theirs["observation size"]
+    if getattr(teacher, "any_size", False):  # one network serves each example, however many
+        theirs = {key: theirs[key] for key in ("capability", "features", "columns of an example")}
+    elif not theirs["features"]:  # it reads no observation, so any will do
+        del theirs["features"], theirs["observation size"], theirs["columns of an example"]
+    widths = {FEATURES[feature].width for feature in home.lesson.features}
+    if home.config.whole_batch and "weights" not in widths:  # it never sees how large a student is
+        theirs.pop("student size", None)
     for key in theirs:
         if theirs[key] != ours[key]:
             raise TeachingError(

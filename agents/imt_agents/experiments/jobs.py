@@ -85,6 +85,7 @@ def run_job(job: Job, remote: bool = False) -> Files | str:
     """The files of the job's folder or, if it failed, the reason. It needs a process to itself."""
     from threadpoolctl import threadpool_limits
 
+    os.environ["LOKY_MAX_CPU_COUNT"] = "1"  # the other cores have jobs of their own
     read: set[str] = set()
     if not remote:
         sys.addaudithook(partial(_note_reading, read))

@@ -51,6 +51,7 @@ TEACHERS = {
     "l2t": Builtin(
         "reinforce.teacher:Reinforce", "Learning to Teach: reinforce, keeping or dropping"
     ),
+    "es": Builtin("evolution.teacher:Evolution", "evolution strategies, on whole batches"),
     "unrolled": Builtin(
         "unrolled.teacher:Unrolled", "trained by back-propagating through the student"
     ),

@@ -1,0 +1,1 @@
+"""A teacher in the user's own training loop."""

@@ -1,0 +1,117 @@
+"""Collated batches as users have them, and a model's logits on one."""
+
+from collections.abc import Callable, Mapping
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from imt_gym import TeachingError
+
+LABEL_KEYS = ("labels", "label", "target", "y")
+Call = Callable[[Any, Any], Any]
+"""From a model and a batch to its outputs."""
+
+
+def label_key(batch: Any) -> Any:
+    if isinstance(batch, tuple | list) and len(batch) > 1:
+        return 1
+    if isinstance(batch, Mapping) and (found := [key for key in LABEL_KEYS if key in batch]):
+        return found[0]
+    raise TeachingError(
+        f"Each item must be (input, label, ...), or a dict with one of the keys {LABEL_KEYS}."
+    )
+
+
+def labels_of(batch: Any, classes: int) -> np.ndarray:
+    """Class indices or probabilities, as probabilities (C, K)."""
+    given = batch[label_key(batch)]
+    if not isinstance(given, Tensor):
+        raise TeachingError("Labels must be class indices. Map each class's name to its output.")
+    y = given.cpu().double().reshape(len(given), -1).numpy()
+    if y.shape[1] == classes and y.min() >= 0 and np.allclose(y.sum(1), 1, atol=1e-3):
+        return y
+    if y.shape[1] > 1 or (y % 1).any():
+        raise TeachingError(
+            "TeacherLoader is for classification: give each row a class index, or class "
+            "probabilities that sum to 1. For regression, teach in an environment."
+        )
+    if (wrong := y[(y < 0) | (y >= classes)]).size:
+        raise TeachingError(
+            f"There is a label {wrong[0]:g}, but the model's {classes} outputs stand for the "
+            f"labels 0 to {classes - 1}."
+        )
+    return (y == np.arange(classes)).astype(float)
+
+
+def call_as_usual(model: nn.Module, batch: Any) -> Any:
+    if isinstance(batch, Mapping):
+        inputs = {key: value for key, value in batch.items() if key != label_key(batch)}
+        return model(**inputs) if len(inputs) > 1 else model(*inputs.values())
+    return model(batch[0])
+
+
+def logits_of(name: str, model: nn.Module, batch: Any, call: Call) -> np.ndarray:
+    """(C, K), in evaluation mode. Every part of the model is left in the mode that it was in."""
+    if isinstance(model, nn.parallel.DistributedDataParallel):
+        model = model.module  # its own forward pass would wait for the other processes
+    device = next(model.parameters(), torch.zeros(0)).device
+    modes = [(part, part.training) for part in model.modules()]
+    try:
+        with torch.no_grad():
+            # A copy, since a model may work on its input in place.
+            output = call(model.eval(), _mapped(batch, lambda part: part.to(device, copy=True)))
+    finally:
+        for part, training in modes:
+            part.training = training
+    output = getattr(output, "logits", output)
+    if not isinstance(output, Tensor):
+        raise TeachingError(
+            f"The {name} returned a {type(output).__name__}. Pass forward=, a function from a "
+            "model and a batch to the logits."
+        )
+    return checked_logits(name, output.float().cpu().numpy())
+
+
+def checked_logits(name: str, logits: np.ndarray) -> np.ndarray:
+    if logits.ndim != 2 or logits.shape[1] < 2:
+        raise TeachingError(
+            f"The {name}'s outputs have shape {logits.shape}. TeacherLoader is for classification, "
+            "with a logit for each of two or more classes."
+        )
+    if np.isnan(logits).any() or np.isinf(logits.max(1)).any():
+        raise TeachingError(
+            f"The {name}'s outputs hold NaN or infinity. Check the inputs and the learning rate."
+        )
+    if logits.min() >= 0 and np.allclose(logits.sum(1), 1, atol=1e-2):
+        raise TeachingError(f"The {name} gives probabilities. Leave out the softmax: give logits.")
+    return logits.clip(-1e4)  # a class may be masked by −inf
+
+
+def subset(batch: Any, places: np.ndarray) -> Any:
+    index = torch.tensor(places)
+    return _mapped(batch, lambda part: part.index_select(0, index.to(part.device)), places)
+
+
+def relabelled(batch: Any, labels: np.ndarray) -> Any:
+    key = label_key(batch)
+    changed = {key: torch.tensor(labels, dtype=torch.float32, device=batch[key].device)}
+    if isinstance(batch, Mapping):
+        return {**batch, **changed}
+    return _rebuilt(batch, [changed.get(place, part) for place, part in enumerate(batch)])
+
+
+def _mapped(part: Any, change: Callable[[Tensor], Tensor], places: Any = None) -> Any:
+    """`change` on each tensor. Collating leaves text as a list, of which `places` are kept."""
+    if isinstance(part, Tensor):
+        return change(part)
+    if isinstance(part, Mapping):
+        return {key: _mapped(value, change, places) for key, value in part.items()}
+    if isinstance(part, tuple | list) and not all(isinstance(item, str) for item in part):
+        return _rebuilt(part, [_mapped(item, change, places) for item in part])
+    return part if places is None else [part[place] for place in places]
+
+
+def _rebuilt(like: Any, parts: list[Any]) -> Any:
+    return like._make(parts) if hasattr(like, "_make") else type(like)(parts)

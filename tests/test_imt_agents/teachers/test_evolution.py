@@ -1,0 +1,52 @@
+import numpy as np
+import pytest
+from support import make
+
+from imt_agents import evaluate, load, train
+from imt_agents.teachers.evolution.rollouts import paired_returns
+from imt_gym import AS_DRAWN, TeachingError
+
+ENV, SHORT = "IMT/Curate-Clusters-v0", {"horizon": 40}
+
+
+def accuracy(teacher, env_id=None, **options):
+    options |= {"task": "ClustersTest"}
+    return evaluate(teacher, env_id, 32, env_kwargs=options, curve_points=1).test_accuracy[:, -1]
+
+
+def test_it_beats_its_untrained_self_on_unseen_tasks():
+    teacher = train("es", ENV, "run", env_kwargs=SHORT, episodes=0, updates=25, groups=1)
+    assert (accuracy(teacher) - accuracy("es", ENV, **SHORT)).mean() > 0.01
+
+
+def test_a_pair_differs_only_by_its_shift():
+    teacher = load("ready:general")
+    centre, seeds = teacher.weights.detach().numpy(), np.arange(2)
+    shifts = np.outer([0, 0.1], np.ones_like(centre)).astype(np.float32)
+    same, apart = paired_returns(("Clusters",), teacher.config, centre, shifts, 16, seeds)
+    assert same[0] == pytest.approx(same[1], rel=1e-4) and abs(apart[0] - apart[1]) > 0.01
+
+
+def test_the_general_teacher_helps_another_student_on_other_data():
+    options = {"horizon": 300, "batch_size": 32, "optimizer": "adam", "knowledge": "hidden_target"}
+    options["task"] = "NoisyDigits"
+    taught, *others = (
+        evaluate(name, "IMT/Curate-v0", 4, env_kwargs=options, curve_points=1)
+        for name in ("ready:general", "es", "sgd")
+    )
+    assert all(taught.test_accuracy[:, -1].mean() > r.test_accuracy[:, -1].mean() for r in others)
+
+
+def test_final_error_is_paid_at_the_end_and_falls_with_training():
+    def rewards(lr):
+        env = make("Curate", task="Clusters", reward="final_error", horizon=30, lr=lr)
+        env.reset(seed=0)
+        return [env.step(AS_DRAWN)[1] for _ in range(30)]
+
+    learning, idle = rewards(0.3), rewards(1e-9)
+    assert not any(learning[:-1]) and learning[-1] > idle[-1]
+
+
+def test_one_example_at_a_time_is_refused():
+    with pytest.raises(TeachingError, match="whole_batch=True"):
+        evaluate("es", "IMT/Smoothing-Moons-v0")
