@@ -26,7 +26,7 @@ class RhoLoss(Heuristic):
     capabilities = ("Select",)
     needs = ("numpy", "weights")
 
-    def __init__(self, spec: Spec, proxy_updates: int = 500) -> None:
+    def __init__(self, spec: Spec, proxy_updates: int = 1500) -> None:
         super().__init__(spec)
         check_count("proxy_updates", proxy_updates, 1, 10**6)
         self.proxy_updates, self.told = proxy_updates, "target" in spec.lesson.provides
