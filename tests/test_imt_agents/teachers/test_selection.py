@@ -123,16 +123,12 @@ def test_a_clean_validation_split_helps_on_noisy_labels(agent):
 
 @pytest.mark.parametrize("agent", ["reinforce", "ppo"])
 def test_one_shared_policy_learns_to_curate_for_unseen_tasks(agent):
-    env_id, options = (
-        "IMT/Select-Clusters-v0",
-        {"horizon": 30, "validate_every": 10, "candidates": 32},
-    )
-    settings = {"students": 24} | (
-        {"n_steps": 4, "batch_size": 96} if agent == "ppo" else {"gamma": 0.9}
-    )
+    # At this budget, episodes of 30 updates give a learner too little signal.
+    env_id, options = "IMT/Curate-Clusters-v0", {"horizon": 120, "candidates": 32}
+    settings = {"students": 24} | ({"n_steps": 10, "batch_size": 120} if agent == "ppo" else {})
     trained, untrained = (
         train(agent, env_id, env_kwargs=options, steps=steps, episodes=0, **settings)
-        for steps in (28_800, 0)
+        for steps in (72_000, 0)
     )
     unseen = {"task": "ClustersTest"}
     after, before, reloaded = (
