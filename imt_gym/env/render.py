@@ -93,6 +93,8 @@ class Renderer:
         distances = np.sqrt([*earlier, to_numpy(episodes.sq_distance())[student]])
         axes = self.curve_axes
         axes.clear()
+        if not episodes.measures_distance:
+            axes.set_axis_off()
         axes.plot(distances, color=STUDENT, marker="o", markevery=[-1], ms=4)
         axes.set(
             xlim=(0, episodes.lesson.steps), ylim=(0, 1.05 * np.nan_to_num(distances).max() + 1e-9)
