@@ -12,6 +12,7 @@ from imt_gym.config import Config
 from imt_gym.datasets.checks import as_finite
 from imt_gym.errors import TeachingError, check_choice
 from imt_gym.students.base import carry, properties
+from imt_gym.students.losses import class_shares
 from imt_gym.students.optimizers import OPTIMIZERS, SCHEDULES
 from imt_gym.students.strategies import Screening, Skipping, weighted_by_class
 
@@ -121,8 +122,7 @@ def _class_weights(data: TaskData, given: Any) -> Array | None:
     classes = data.loss.classes
     if isinstance(given, str):
         check_choice("class_weight", given, ["balanced"])
-        shares = to_numpy(data.y).mean(0)
-        shares = np.r_[[1 - shares[0]] * (len(shares) == 1), shares]
+        shares = class_shares(to_numpy(data.y))
         given = 1 / np.where(shares > 0, (shares > 0).sum() * shares, 1)
     weights = as_finite("class_weight", given)
     if weights.shape != (classes,) or weights.min() < 0:

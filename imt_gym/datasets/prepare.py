@@ -24,6 +24,7 @@ from imt_gym.students import (
     properties,
 )
 from imt_gym.students.fit import fit_target
+from imt_gym.students.losses import class_shares
 
 if TYPE_CHECKING:
     from torch.nn import Module
@@ -223,7 +224,7 @@ def _expects_raw(student: Any, x: np.ndarray, y: np.ndarray) -> bool:
         return True
     rows = slice(None, None, -(-len(x) // 256))
     labels, outputs = as_labels(y[rows], student).T, student.model(x[rows]).T
-    shares = np.r_[labels.mean(1), [1 - labels.mean()] * (len(labels) == 1)]
+    shares = class_shares(labels.T)
     guessing = -shares @ np.log(shares.clip(1e-9)) if student.loss.classes else labels.var() / 2
     return bool(student.loss.value(outputs, labels).mean() < guessing / 2)
 

@@ -101,6 +101,12 @@ def correct(outputs: Array, y: Array) -> Array:
     return outputs.argmax(0) == y.argmax(0)
 
 
+def class_shares(y: np.ndarray) -> np.ndarray:
+    """Each class's share of the labels (M, K). One column stands for two classes."""
+    shares = y.mean(0)
+    return np.r_[1 - shares, shares] if len(shares) == 1 else shares
+
+
 def smooth_error(loss: Loss, outputs: Array, y: Array) -> Array:
     """Each student's error rate (N,), made smooth in a way that ignores the logits' scale."""
     centred = outputs / 2 if len(outputs) == 1 else outputs - outputs.mean(0)

@@ -38,10 +38,6 @@ class Model:
         self.module, self.signature = prepared(module, sample)
         self.sample = torch.tensor(sample, dtype=self.signature.input_dtype)
 
-    @lazy
-    def input_gain(self) -> float:
-        return input_gain(self.module, self.sample)
-
     def fixed_state(self) -> np.ndarray:
         """Its frozen parameters and its buffers, flat: all that w0 does not hold."""
         parts = (part.reshape(-1).to(self.signature.dtype) for part in self._fixed())
@@ -136,7 +132,8 @@ class ModuleStudent:
             raise TeachingError(
                 f"The module has {signature.outputs} outputs, but these labels need {loss.outputs}."
             )
-        self.behaviour, self.input_gain = behaviour(model.module, model.sample), model.input_gain
+        self.behaviour = behaviour(model.module, model.sample)
+        self.input_gain = input_gain(model.module, model.sample)
         self._copies: dict[tuple[torch.device, bool], WorkingCopy] = {}
 
     @lazy

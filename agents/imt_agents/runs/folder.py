@@ -125,7 +125,7 @@ class RunFolder:
                 path.unlink()
 
     def task_files(self) -> list[Path]:
-        """None if the task is built in."""
+        """Empty if the task is built in."""
         count = task if isinstance(task := self.config()["task"], int) else 0
         return [self.path / "tasks" / f"{index}.npz" for index in range(min(count, 100_000))]
 
