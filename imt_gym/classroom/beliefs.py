@@ -2,7 +2,10 @@
 
 from typing import NamedTuple
 
-from imt_gym.arrays import Array, contiguous, namespace
+from imt_gym.arrays import Array, Scalars, cast, contiguous, dot, namespace
+
+LEAST_WRONG, MOST_WRONG = 0.005, 0.5
+BY_HEART = 4
 
 
 class Beliefs(NamedTuple):
@@ -15,14 +18,48 @@ class Beliefs(NamedTuple):
     q: Array
     """The reference's: a target, or the student's own past."""
     log_q: Array
+    posterior: Array
+    """Of the true class, given all three."""
 
 
-def beliefs(y: Array, logits: Array, reference: Array) -> Beliefs:
+def beliefs(
+    y: Array, logits: Array, reference: Array, disputed: Array, taught: Array | None
+) -> Beliefs:
+    """`disputed` (N,) estimates the share of wrong labels.
+
+    `taught` (C, N) is given if the reference is the student's own past. That is worse than its
+    present, until it starts to learn a row by heart.
+    """
     xp = namespace(y)
     if len(y) == 1:
         y = xp.concatenate((1 - y, y))
         logits, reference = (xp.concatenate((0 * z, z)) for z in (logits, reference))
-    return Beliefs(contiguous(y), *_normalised(logits), *_normalised(reference))
+    y, (p, log_p), (q, log_q) = contiguous(y), _normalised(logits), _normalised(reference)
+    lean = 0.5 if taught is None else taught / (2 * taught + 2)
+    power = 1 if taught is None else label_power(taught)
+    prior = xp.exp(log_p + lean * (log_q - log_p))
+    return Beliefs(y, p, log_p, q, log_q, posterior(prior, y, disputed, power))
+
+
+def label_power(taught: Array) -> Array:
+    """A label that was taught is in the student's outputs already, so it must not count twice."""
+    return 1 / (1 + (taught / BY_HEART) ** 2)
+
+
+def posterior(prior: Array, y: Array, disputed: Array, power: Scalars = 1) -> Array:
+    """Bayes' rule, if that share of the labels was drawn at random. `power` tempers the label."""
+    wrong = disputed.clip(LEAST_WRONG, MOST_WRONG)
+    evidence = (1 + len(y) * (1 - wrong) / wrong) ** power
+    odds = prior * (y + (1 - y) / evidence)
+    return odds / odds.sum(0)
+
+
+def disputed_share(beliefs: Beliefs) -> Array:
+    """How often q differs from the label where it is surest, and so seldom wrong: (N,)."""
+    confidence = namespace(beliefs.q).amax(beliefs.q, 0)
+    weight = (confidence - confidence.mean(0)).clip(0, None) + 1e-6
+    agreement = dot(beliefs.y, cast(beliefs.q >= confidence, weight.dtype))
+    return 1 - dot(weight, agreement) / weight.sum(0)
 
 
 def _normalised(logits: Array) -> tuple[Array, Array]:

@@ -5,6 +5,9 @@ from typing import NamedTuple
 import numpy as np
 
 from imt_gym.arrays import Array, contiguous, namespace, take
+from imt_gym.classroom.beliefs import Beliefs, disputed_share
+
+FADING = 0.9
 
 
 class RowHistory(NamedTuple):
@@ -18,6 +21,10 @@ class RowHistory(NamedTuple):
     """Its label's share of the pool."""
     noise: Array
     """Gumbel noise. It belongs to the draw, so a deterministic teacher's picks still vary."""
+    disputed: Array
+    """A running estimate of the share of wrong labels in the pool, (N,)."""
+    predicted: Array
+    """The student's recent mean prediction for each class, (K, N)."""
 
     def averaged(self, logits: Array) -> Array:
         """`average` with this draw's logits in it. The k-th draw has the weight 2/(k + 1)."""
@@ -35,26 +42,42 @@ class RowMemory:
 
     def __init__(self, average: Array) -> None:
         """`average` is zeros, (N, M, K), in the precision and on the device to use."""
-        xp, (students, rows, _) = namespace(average), average.shape
+        xp, (students, rows, outputs) = namespace(average), average.shape
+        classes = max(outputs, 2)
         self.average = average.reshape(students * rows, -1)
         self.counts = xp.zeros((2, students * rows), dtype=xp.float32, device=average.device)
+        self.recent = xp.zeros((2 + classes, students), dtype=average.dtype, device=average.device)
+        """Fading sums over steps: of 1, the disputed share, and each class's mean prediction."""
         self.offsets = xp.arange(students, device=average.device) * rows
+
+    @property
+    def means(self) -> Array:
+        """The disputed share and the mean predictions. Each is 1 before anything is known."""
+        return (self.recent[1:] + 1e-9) / (self.recent[0] + 1e-9)
 
     def recall(self, rows: Array, class_share: Array, noise: Array) -> RowHistory:
         places = rows + self.offsets
         average = contiguous(take(self.average, places).swapaxes(0, 2).swapaxes(1, 2))
-        return RowHistory(
-            average, self.counts[0][places], self.counts[1][places], class_share, noise
-        )
+        drawn, taught, means = self.counts[0][places], self.counts[1][places], self.means
+        return RowHistory(average, drawn, taught, class_share, noise, means[0], means[1:])
 
-    def record(self, rows: Array, averaged: Array, taught_rows: Array) -> None:
+    def note_scores(self, rows: Array, beliefs: Beliefs, averaged: Array | None) -> None:
+        """There is no `averaged` where a reference stands in its place."""
         places = rows + self.offsets
-        self.average[places] = averaged.swapaxes(1, 2).swapaxes(0, 2)
+        if averaged is not None:
+            self.average[places] = averaged.swapaxes(1, 2).swapaxes(0, 2)
         self.counts[0][places] += 1
+        self.recent *= FADING
+        self.recent[0] += 1
+        self.recent[1] += disputed_share(beliefs)
+        self.recent[2:] += beliefs.p.mean(1)
+
+    def note_taught(self, taught_rows: Array) -> None:
         self.counts[1][taught_rows + self.offsets] += 1
 
     def forget(self, students: Array) -> None:
-        """A first draw overwrites the average, so only the counts need clearing."""
+        """A first draw overwrites the average, so that needs no clearing."""
+        self.recent[:, students] = 0
         self.counts.reshape(2, len(self.offsets), -1)[:, students] = 0
 
 

@@ -158,18 +158,26 @@ class Moment(Predicted):
     @lazy
     def row_history(self) -> RowHistory:
         """Outside an episode, every row is new."""
-        zeros = 0 * self.y[0]
+        zeros, classes = 0 * self.y[0], self.lesson.loss.classes
         return self.history.rows or RowHistory(
-            0 * self.y, zeros, zeros, zeros + 1 / self.lesson.loss.classes, zeros
+            0 * self.y, zeros, zeros, zeros + 1 / classes, zeros, zeros[0] + 1, zeros[:1] + 1
         )
 
     @lazy
+    def reference_logits(self) -> Array:
+        """The target's or, where that is hidden, the average of the student's own."""
+        told = "target" in self.lesson.provides
+        return self.target_outputs if told else self.row_history.averaged(self._logits)
+
+    @lazy
     def beliefs(self) -> Beliefs:
-        """The reference is the target or, where that is hidden, the student's own past."""
-        logits, told = contiguous(self.forward.outputs), "target" in self.lesson.provides
-        return beliefs(
-            self.y, logits, self.target_outputs if told else self.row_history.averaged(logits)
-        )
+        past, told = self.row_history, "target" in self.lesson.provides
+        taught = None if told else past.taught
+        return beliefs(self.y, self._logits, self.reference_logits, past.disputed, taught)
+
+    @lazy
+    def _logits(self) -> Array:
+        return contiguous(self.forward.outputs)
 
     # Where the students stand
 

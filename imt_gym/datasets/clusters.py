@@ -31,9 +31,13 @@ class Mixture:
 
     def sample(self, rows: int, imbalance: float = 1.0) -> tuple[np.ndarray, np.ndarray]:
         """The commonest class is `imbalance` times as common as the rarest. Each occurs."""
-        rng, (classes, each, features) = self.rng, self.centres.shape
+        rng, classes = self.rng, len(self.centres)
         shares = rng.permutation(np.geomspace(imbalance, 1, classes))
-        y = np.r_[np.arange(classes), rng.choice(classes, rows - classes, p=shares / shares.sum())]
+        drawn = rng.choice(classes, rows - classes, p=shares / shares.sum())
+        return self.of_classes(np.r_[np.arange(classes), drawn])
+
+    def of_classes(self, y: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        rng, rows, (_, each, features) = self.rng, len(y), self.centres.shape
         cluster = rng.choice(each, rows, p=self.shares / self.shares.sum())
         noise = rng.standard_normal((rows, features), np.float32)
         return (self.centres[y, cluster] + self.spread * noise).astype(np.float32), y

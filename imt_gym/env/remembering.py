@@ -46,14 +46,12 @@ class Remembering:
         capability, taught = self.lesson.capability, moment.rows[: self.lesson.rule.batch_size]
         if not isinstance(actions, Untaught):
             taught = pick(moment.rows, capability.picked(moment, capability.unflatten(actions)))
-        # With a target for a reference, or nobody reading, no forward pass is made for the average.
-        idle = "target" in self.lesson.provides or (
-            isinstance(actions, Untaught) and not self.lesson.features
-        )
-        past = moment.row_history
-        self.memory.record(
-            moment.rows, past.average if idle else past.averaged(moment.forward.outputs), taught
-        )
+        self.memory.note_taught(taught)
+        if isinstance(actions, Untaught) and not self.lesson.features:
+            return  # nobody reads the rest, so it is not worth a forward pass
+        told = "target" in self.lesson.provides
+        averaged = None if told else moment.reference_logits
+        self.memory.note_scores(moment.rows, moment.beliefs, averaged)
 
     def history(self, state: State, rows: Array, ages: np.ndarray) -> History:
         """For students who are `ages` (N,) steps into their episodes."""

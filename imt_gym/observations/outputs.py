@@ -6,7 +6,7 @@ p is the student's prediction, q the target's, and r = weight·(p − label) an 
 from imt_gym.arrays import Array, cast, dot, namespace, root
 from imt_gym.classroom import Moment
 
-ROW_COLUMNS, SHARED_COLUMNS = 13, 8
+ROW_COLUMNS, SHARED_COLUMNS = 17, 9
 OFFSET = 0.3
 
 
@@ -49,9 +49,9 @@ def confidence(moment: Moment) -> Array:
 
 
 def curation(moment: Moment) -> Array:
-    """Thirteen numbers for each candidate. None depends on the number of classes or weights."""
-    (y, p, log_p, q, log_q), past = moment.beliefs, moment.row_history
-    xp, gap = namespace(y), p - q
+    """Seventeen numbers for each candidate. None depends on the number of classes or weights."""
+    (y, p, log_p, q, log_q, posterior), past = moment.beliefs, moment.row_history
+    xp, gap, correction = namespace(y), p - q, p - posterior
     loss, reference_loss = -dot(y, log_p), -dot(y, log_q)
     p_label, q_label, p_square, q_square = dot(y, p), dot(y, q), dot(p, p), dot(q, q)
     columns = (
@@ -68,13 +68,17 @@ def curation(moment: Moment) -> Array:
         xp.tanh((loss - reference_loss) / 2),
         xp.log1p(past.taught),
         -0.5 * xp.log(len(y) * past.class_share),
+        2 * dot(y, posterior) - 1,
+        1 + xp.log(loss.clip(1e-3, 1)) / 2,
+        1 + xp.log(dot(correction, correction) + 1e-6) / 4,
+        1 / (1 + past.drawn),
     )
     return by_example(xp.stack(columns) - OFFSET)
 
 
 def curation_summary(moment: Moment) -> Array:
-    """Eight numbers for all: means over the candidates, progress, and whether q is a target's."""
-    (y, p, _, q, _), past = moment.beliefs, moment.row_history
+    """Nine numbers for all: means over the candidates, progress, and whether q is a target's."""
+    (y, p, _, q, _, _), past = moment.beliefs, moment.row_history
     xp, q_square = namespace(y), dot(q, q).mean(0)
     p_agrees, q_agrees = (cast(dot(y, a) >= xp.amax(a, 0), y.dtype).mean(0) for a in (p, q))
     columns = (
@@ -84,6 +88,7 @@ def curation_summary(moment: Moment) -> Array:
         3 * q_square - 2,
         3 * (q_square - dot(y, q).mean(0)),
         xp.log1p(past.taught).mean(0),
+        4 * root(past.disputed.clip(0, 0.6)) - 1,
         1 - 2 * moment.budget,
         0 * q_square + ("target" in moment.lesson.provides),
     )

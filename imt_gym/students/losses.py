@@ -107,11 +107,14 @@ def class_shares(y: np.ndarray) -> np.ndarray:
     return np.r_[1 - shares, shares] if len(shares) == 1 else shares
 
 
-def smooth_error(loss: Loss, outputs: Array, y: Array) -> Array:
-    """Each student's error rate (N,), made smooth in a way that ignores the logits' scale."""
+def smooth_error(loss: Loss, outputs: Array, y: Array, sharpness: float = 24.0) -> Array:
+    """Each student's error rate (N,), made smooth in a way that ignores the logits' scale.
+
+    A teacher can lower a blunter one, by softening labels, without getting more examples right.
+    """
     centred = outputs / 2 if len(outputs) == 1 else outputs - outputs.mean(0)
     spread = root((centred * centred).mean(0)).mean(0) + 1e-12
-    return Logistic().predict(-8 * loss.margin(outputs, y) / spread).mean(0)
+    return Logistic().predict(-sharpness * loss.margin(outputs, y) / spread).mean(0)
 
 
 def loss_for(classes: int, outputs: int) -> Loss:

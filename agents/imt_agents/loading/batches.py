@@ -1,17 +1,27 @@
 """Collated batches as users have them, and a model's logits on one."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from typing import Any
 
 import numpy as np
 import torch
 from torch import Tensor, nn
+from torch.utils.data import DataLoader, TensorDataset
 
 from imt_gym import TeachingError
 
 LABEL_KEYS = ("labels", "label", "target", "y")
+CPU_PIECE = 64
 Call = Callable[[Any, Any], Any]
 """From a model and a batch to its outputs."""
+
+
+def drawn(dataset: Any, draws: Iterable[list[int]], seed: int, **loading: Any) -> Iterable[Any]:
+    """The rows of each draw as a batch. `loading` is for the `DataLoader`."""
+    if type(dataset) is TensorDataset and not loading:  # several times as fast as row by row
+        return (subset(list(dataset.tensors), np.array(rows)) for rows in draws)
+    generator = torch.Generator().manual_seed(seed)
+    return DataLoader(dataset, batch_sampler=draws, generator=generator, **loading)
 
 
 def label_key(batch: Any) -> Any:
@@ -24,11 +34,16 @@ def label_key(batch: Any) -> Any:
     )
 
 
-def labels_of(batch: Any, classes: int) -> np.ndarray:
-    """Class indices or probabilities, as probabilities (C, K)."""
+def given_labels(batch: Any) -> Tensor:
     given = batch[label_key(batch)]
     if not isinstance(given, Tensor):
         raise TeachingError("Labels must be class indices. Map each class's name to its output.")
+    return given
+
+
+def labels_of(batch: Any, classes: int) -> np.ndarray:
+    """Class indices or probabilities, as probabilities (C, K)."""
+    given = given_labels(batch)
     y = given.cpu().double().reshape(len(given), -1).numpy()
     if y.shape[1] == classes and y.min() >= 0 and np.allclose(y.sum(1), 1, atol=1e-3):
         return y
@@ -54,24 +69,44 @@ def call_as_usual(model: nn.Module, batch: Any) -> Any:
 
 def logits_of(name: str, model: nn.Module, batch: Any, call: Call) -> np.ndarray:
     """(C, K), in evaluation mode. Every part of the model is left in the mode that it was in."""
-    if isinstance(model, nn.parallel.DistributedDataParallel):
-        model = model.module  # its own forward pass would wait for the other processes
-    device = next(model.parameters(), torch.zeros(0)).device
+    model, rows = unwrapped(model), len(given_labels(batch))
+    device = device_of(model)
+    # On a CPU, larger pieces outgrow the cache, and a convolutional network takes twice as long.
+    size = CPU_PIECE if device.type == "cpu" else rows
     modes = [(part, part.training) for part in model.modules()]
     try:
+        model.eval()
         with torch.no_grad():
-            # A copy, since a model may work on its input in place.
-            output = call(model.eval(), _mapped(batch, lambda part: part.to(device, copy=True)))
+            pieces = (subset(batch, np.arange(rows)[at : at + size]) for at in range(0, rows, size))
+            logits = torch.cat([run(name, model, moved(piece, device), call) for piece in pieces])
     finally:
         for part, training in modes:
-            part.training = training
+            vars(part)["training"] = training
+    return checked_logits(name, logits.float().cpu().numpy())
+
+
+def run(name: str, model: nn.Module, batch: Any, call: Call) -> Tensor:
+    output = call(model, batch)
     output = getattr(output, "logits", output)
     if not isinstance(output, Tensor):
         raise TeachingError(
             f"The {name} returned a {type(output).__name__}. Pass forward=, a function from a "
             "model and a batch to the logits."
         )
-    return checked_logits(name, output.float().cpu().numpy())
+    return output
+
+
+def unwrapped(model: nn.Module) -> nn.Module:
+    """A distributed wrapper's own forward pass would wait for the other processes."""
+    return model.module if isinstance(model, nn.parallel.DistributedDataParallel) else model
+
+
+def device_of(model: nn.Module) -> torch.device:
+    return next(model.parameters(), torch.zeros(0)).device
+
+
+def moved(batch: Any, device: torch.device) -> Any:
+    return _mapped(batch, lambda part: part.to(device))
 
 
 def checked_logits(name: str, logits: np.ndarray) -> np.ndarray:
@@ -90,7 +125,8 @@ def checked_logits(name: str, logits: np.ndarray) -> np.ndarray:
 
 
 def subset(batch: Any, places: np.ndarray) -> Any:
-    index = torch.tensor(places)
+    """A copy, so a model may work on it in place."""
+    index = torch.from_numpy(places)
     return _mapped(batch, lambda part: part.index_select(0, index.to(part.device)), places)
 
 

@@ -71,7 +71,7 @@ class Choosing:
         else:
             raise TeachingError(f"A teacher needs act(observations, view), and {name} has none.")
         self.teacher, self.lesson = teacher, built.lesson
-        self.check, self.told = ActionChecker(self.lesson, 1), "target" in self.lesson.provides
+        self.check = ActionChecker(self.lesson, 1)
         self.memory = RowMemory(np.zeros((1, rows, self.lesson.loss.classes), np.float32))
         self.labels = np.full(rows, -1)
         self.class_counts = np.zeros(self.lesson.loss.classes)
@@ -84,14 +84,19 @@ class Choosing:
         self.labels[rows] = y.argmax(1)
 
     def choose(
-        self, step: int, rows: np.ndarray, y: np.ndarray, logits: np.ndarray, noise: np.ndarray
+        self,
+        step: int,
+        rows: np.ndarray,
+        y: np.ndarray,
+        logits: np.ndarray,
+        noise: np.ndarray,
+        reference: np.ndarray | None = None,
     ) -> tuple[np.ndarray, np.ndarray]:
         """The places of the candidates to teach, and their labels, each times its weight."""
         shares, column = y @ self.class_counts / self.class_counts.sum(), rows[:, None]
         past = self.memory.recall(column, _core(shares), _core(noise))
-        moment = LoopMoment(
-            self.lesson, step, column, _core(y), _core(logits), past.average, History(past)
-        )
+        told = past.average if reference is None else _core(reference)
+        moment = LoopMoment(self.lesson, step, column, _core(y), _core(logits), told, History(past))
         actions = self.teacher.act(observe(moment), LoopView(moment, np.zeros(1, int)))
         capability = self.lesson.capability
         batch = moment.first
@@ -99,9 +104,9 @@ class Choosing:
             batch = capability.decode(moment, capability.unflatten(self.check(actions)))
         x, labels, weight = (np.asarray(part)[0] for part in student_first(batch, 1))
         places = x[:, 0].astype(int)
-        # Where there is a reference, its logits are kept in the place of the average.
-        average = past.average if self.told else past.averaged(moment.forward.outputs)
-        self.memory.record(column, average, column[places[weight > 0]])
+        self.memory.note_taught(column[places[weight > 0]])
+        # Where there is a reference, its logits take the average's place, for the report.
+        self.memory.note_scores(column, moment.beliefs, moment.reference_logits)
         return places, labels * weight[:, None]
 
 

@@ -8,14 +8,16 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import torch
 from numpy.typing import ArrayLike
-from scipy.special import softmax
 from torch import distributed, nn
-from torch.utils.data import DataLoader, IterableDataset
+from torch.utils.data import IterableDataset
 
 from imt_agents.evaluation.resolving import TeacherLike
 from imt_agents.loading import batches
 from imt_agents.loading.choosing import Choosing, make_plan
 from imt_agents.loading.passes import Passes
+from imt_agents.loading.proxy import Loop
+from imt_agents.loading.references import make_reference
+from imt_agents.loading.report import row_report
 from imt_agents.loading.stand_in import stand_in_options
 from imt_agents.seeds import MAX_RUN_SEED
 from imt_gym import TeachingError
@@ -51,6 +53,8 @@ class TeacherLoader:
         batch_size: For each process.
         teacher: A "ready:" name, a run folder, a built-in's name, or your own class or object.
         reference: A stronger model, or its logits for every row.
+        validation: A data set with clean labels. Its rows are never taught, but they guide the
+            teacher, so report on others.
         seed: Of the order of the rows and the teacher's noise.
         plain_steps: These first batches are taught as drawn. Until a model has learned a little,
             and BatchNorm has its statistics, its outputs mislead a teacher.
@@ -67,6 +71,7 @@ class TeacherLoader:
         batch_size: int = 32,
         teacher: TeacherLike = "ready:general",
         reference: nn.Module | ArrayLike | None = None,
+        validation: Any = None,
         seed: int = 0,
         plain_steps: int = 100,
         forward: batches.Call = batches.call_as_usual,
@@ -75,11 +80,9 @@ class TeacherLoader:
     ) -> None:
         if not isinstance(model, nn.Module):
             raise TeachingError(f"model must be a torch.nn.Module, not {type(model).__name__}.")
-        indexed = isinstance(dataset, Sized) and hasattr(dataset, "__getitem__")
-        if isinstance(dataset, IterableDataset) or not indexed:
-            raise TeachingError(
-                "TeacherLoader remembers each row, so the data set needs __len__ and __getitem__."
-            )
+        _check_dataset("dataset", dataset)
+        if validation is not None:
+            _check_dataset("validation", validation)
         for name in loading:
             check_choice("keyword", name, LOADING)
         check_count("steps", steps, 1, MAX_HORIZON)
@@ -92,11 +95,8 @@ class TeacherLoader:
 
         self.model, self.dataset, self.steps, self.batch_size = model, dataset, steps, batch_size
         self._forward, self._log_dir, self._loading = forward, None if rank else log_dir, loading
-        self._reference: Any = reference
-        if not (reference is None or isinstance(reference, nn.Module)):
-            self._reference = batches.checked_logits("reference", to_numpy(reference))
-            if len(self._reference) != len(dataset):
-                raise TeachingError(f"The reference needs logits for each of {len(dataset)} rows.")
+        loop = Loop(model, forward, steps, batch_size, seed, loading)
+        self._reference = make_reference(loop, reference, validation, len(dataset))
         self._plan = make_plan(teacher, batch_size, len(rows))
         self._passes = Passes(rows, batch_size, self._plan.draws, plain_steps, seed)
         self._choosing: Choosing | None = None
@@ -108,12 +108,8 @@ class TeacherLoader:
     def __iter__(self) -> Iterator[Any]:
         """The rest of the current `steps` batches or, once they are given, as many again."""
         steps = range(self._step, (self._step // self.steps + 1) * self.steps)
-        drawn: DataLoader[Any] = DataLoader(
-            self.dataset,
-            batch_sampler=self._passes.draws(steps),
-            generator=torch.Generator().manual_seed(self._passes.seed + self._step),
-            **self._loading,
-        )
+        draws, seed = self._passes.draws(steps), self._passes.seed + self._step
+        drawn = batches.drawn(self.dataset, draws, seed, **self._loading)
         with ExitStack() as stack:
             writer = None
             if self._log_dir is not None:
@@ -131,33 +127,26 @@ class TeacherLoader:
     def report(self) -> "DataFrame":
         """For each row, in the data set's order: `times_taught`, `suspicion` and `suggested`.
 
-        `suspicion` is the chance that the label is wrong, by the reference or else the model's
-        averaged outputs. It and `suggested` are missing for a row that has not been scored.
+        `suspicion` is the chance that the label is wrong, and `suggested` is the class that the
+        outputs favour. Both are missing for a row that has not been scored.
         """
-        import pandas as pd
-
         if self._choosing is None:
             raise TeachingError("There is nothing to report yet. Train on the loader first.")
-        memory, labels = self._choosing.memory, self._choosing.labels
-        suspicion = np.full(len(labels), np.nan)
-        scored = np.flatnonzero(memory.counts[0])
-        for rows in np.array_split(scored, len(scored) // 10_000 + 1):
-            belief = softmax(memory.average[rows].astype(float), 1)
-            suspicion[rows] = 1 - belief[np.arange(len(rows)), labels[rows]]
-        suggested = pd.Series(memory.average.argmax(1), dtype="Int64").mask(np.isnan(suspicion))
-        taught = memory.counts[1].astype(int)
-        return pd.DataFrame(
-            {"times_taught": taught, "suspicion": suspicion, "suggested": suggested}
-        )
+        return row_report(self._choosing.memory, self._choosing.labels)
 
     def state_dict(self) -> dict[str, Any]:
         """The step, and what is remembered of each row. A teacher's own state is not in it."""
         arrays = {name: torch.tensor(array) for name, array in self._arrays().items()}
-        return {"step": self._step, **arrays}
+        reference = {"reference": self._reference.state_dict()} if self._reference else {}
+        return {"step": self._step, **arrays, **reference}
 
     def load_state_dict(self, state: dict[str, Any]) -> None:
         if "labels" in state and len(state["labels"]) != len(self.dataset):
             raise TeachingError(f"This state is of a data set of {len(state['labels'])} rows.")
+        if ("reference" in state) != bool(self._reference):
+            raise TeachingError("Give the reference and validation that this state was saved with.")
+        if self._reference:
+            self._reference.load_state_dict(state["reference"])
         self._choosing = self._begin(len(state["class_counts"])) if "labels" in state else None
         for name, array in self._arrays().items():
             array[...] = to_numpy(state[name])
@@ -166,7 +155,7 @@ class TeacherLoader:
     def _arrays(self) -> dict[str, np.ndarray]:
         if (own := self._choosing) is None:
             return {}
-        rows = {"average": own.memory.average, "counts": own.memory.counts}
+        rows = {name: vars(own.memory)[name] for name in ("average", "counts", "recent")}
         return rows | {"labels": own.labels, "class_counts": own.class_counts}
 
     def _begin(self, classes: int) -> Choosing:
@@ -177,7 +166,6 @@ class TeacherLoader:
     def _teach(self, step: int, candidates: Any) -> tuple[Any, np.ndarray, np.ndarray]:
         """The batch, its own labels, and those to teach."""
         rows, plain = self._passes.draw(step), step < self._passes.plain_steps
-        batches.label_key(candidates)  # before the model is called on the wrong thing
         if not plain or self._choosing is None:
             logits = batches.logits_of("model", self.model, candidates, self._forward)
         choosing = self._choosing = self._choosing or self._begin(logits.shape[1])
@@ -186,25 +174,19 @@ class TeacherLoader:
         if plain:
             choosing.memory.counts[1, rows] += 1
             return candidates, y, y
-        new = np.flatnonzero(choosing.memory.counts[0, rows] == 0)
-        if self._reference is not None and len(new):
-            choosing.memory.average[rows[new]] = self._referred(candidates, rows, new, y.shape[1])
+        told = self._reference(step, candidates, rows, logits) if self._reference else None
         noise = self._passes.noise(step)
-        places, labels = choosing.choose(step % self.steps, rows, y, logits, noise)
+        places, labels = choosing.choose(step % self.steps, rows, y, logits, noise, told)
         return batches.subset(candidates, places), y[places], labels
 
-    def _referred(self, batch: Any, rows: np.ndarray, new: np.ndarray, classes: int) -> np.ndarray:
-        """The reference's logits on the candidates that it has not scored before."""
-        if isinstance(self._reference, nn.Module):
-            unseen = batches.subset(batch, new)
-            logits = batches.logits_of("reference", self._reference, unseen, self._forward)
-        else:
-            logits = self._reference[rows[new]]
-        if logits.shape[1] != classes:
-            raise TeachingError(
-                f"The reference has {logits.shape[1]} outputs, and the model {classes}."
-            )
-        return logits
+
+def _check_dataset(name: str, dataset: Any) -> None:
+    indexed = isinstance(dataset, Sized) and hasattr(dataset, "__getitem__")
+    if isinstance(dataset, IterableDataset) or not indexed:
+        raise TeachingError(
+            f"TeacherLoader draws rows by number, so {name} needs __len__ and __getitem__. "
+            f"It is a {type(dataset).__name__}."
+        )
 
 
 def _summary(given: np.ndarray, taught: np.ndarray) -> dict[str, float]:

@@ -8,10 +8,10 @@ import numpy as np
 
 from imt_gym.classroom.history import gumbel
 
-PLAIN, CANDIDATES, NOISE = 1, 2, 3
+PLAIN, CANDIDATES, NOISE, HELD_OUT = 1, 2, 3, 4
 
 
-def _generator(seed: int, *key: int) -> np.random.Generator:
+def generator(seed: int, *key: int) -> np.random.Generator:
     """Never `default_rng(seed)`, with which the user may have split or corrupted the same rows."""
     return np.random.default_rng(np.random.SeedSequence(seed, spawn_key=key))
 
@@ -34,7 +34,7 @@ class Passes:
         return _shuffled(self.rows, self.seed, plain, lap)[place * size : (place + 1) * size]
 
     def noise(self, step: int) -> np.ndarray:
-        return gumbel(_generator(self.seed, NOISE, self.rows.start, step).random(self.candidates))
+        return gumbel(generator(self.seed, NOISE, self.rows.start, step).random(self.candidates))
 
     def draws(self, steps: range) -> Iterator[list[int]]:
         return (self.draw(step).tolist() for step in steps)
@@ -42,5 +42,5 @@ class Passes:
 
 @lru_cache(maxsize=4)  # workers run ahead, so they may be a pass further on
 def _shuffled(rows: range, seed: int, plain: bool, lap: int) -> np.ndarray:
-    rng = _generator(seed, PLAIN if plain else CANDIDATES, rows.start, lap)
+    rng = generator(seed, PLAIN if plain else CANDIDATES, rows.start, lap)
     return rows.start + rows.step * rng.permutation(len(rows))

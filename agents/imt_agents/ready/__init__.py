@@ -14,7 +14,9 @@ READY = {
     "ready:select": "--env IMT/Select-Moons-v0 --option init=random --set updates=192",
     "ready:inputs": "--env IMT/InputSynthesis-Moons-v0 --option init=random --agent unrolled",
     "ready:label-mnist": "--env IMT/Label-Mnist35-v0",
-    "ready:general": "--env IMT/Curate-Clusters-v0 --agent es --set family=true updates=500",
+    "ready:general": (
+        "--env IMT/Curate-Clusters-v0 --agent es --set family=true updates=600 students=96"
+    ),
 }
 
 

@@ -14,6 +14,7 @@ from torch.utils.data import IterableDataset, TensorDataset
 
 from imt_agents import TeacherLoader, load
 from imt_agents.loading.choosing import Choosing, make_plan
+from imt_agents.loading.references import best_blend
 from imt_agents.loading.stand_in import stand_in_options
 from imt_gym import Task, TeachingError
 from imt_gym.datasets.clusters import with_wrong_labels
@@ -22,6 +23,7 @@ X, Y = load_digits(return_X_y=True)
 X, Y = torch.tensor(X / 16).float(), torch.tensor(Y)
 NOISY = torch.tensor(with_wrong_labels(Y[:600].numpy(), 0.3, np.random.default_rng(0)))
 DATA = TensorDataset(X[:600], NOISY)
+CLEAN = TensorDataset(X[600:900], Y[600:900])
 
 
 @pytest.fixture(scope="module")
@@ -56,6 +58,36 @@ def test_it_beats_plain_training_and_its_untrained_self_and_finds_the_wrong_labe
     assert report.times_taught.sum() == 400 * 32
 
 
+def test_suspicion_is_about_the_chance_that_a_label_is_wrong(general):
+    suspicion, wrong = trained(300, teacher=general)[1].report().suspicion, Y[:600] != NOISY
+    assert suspicion.mean() == pytest.approx(0.3, abs=0.05)
+    assert wrong[suspicion > 0.8].float().mean() > 0.8 > 0.2 > wrong[suspicion < 0.2].float().mean()
+
+
+def test_a_clean_validation_set_corrects_errors_that_the_pool_cannot_reveal(general):
+    """Most 3s are called 8, so the pool's own majority is wrong."""
+    misled = (Y[:600] == 3) & (torch.arange(600) % 4 > 0)
+    data = TensorDataset(X[:600], torch.where(misled, 8, NOISY))
+    alone, helped = (trained(400, data, teacher=general, validation=v) for v in (None, CLEAN))
+    assert helped[0] > alone[0] + 0.02
+    assert (helped[1].report().suggested[misled.numpy()] == 3).mean() > 0.5
+
+
+def test_a_blend_recovers_the_weights_that_made_the_labels():
+    rng = np.random.default_rng(0)
+    first, second = rng.normal(size=(2, 3000, 5))
+    y = np.eye(5)[(2 * first + rng.gumbel(size=first.shape)).argmax(1)]
+    assert best_blend(y, first, second) == pytest.approx([2, 0], abs=0.12)
+
+
+def test_a_tensor_dataset_gives_the_batches_that_its_rows_do(general):
+    whole, by_row = (
+        list(TeacherLoader(network(), data, 4, teacher=general, plain_steps=2))
+        for data in (DATA, list(DATA))
+    )
+    torch.testing.assert_close(whole, by_row, rtol=0, atol=0)
+
+
 def test_a_short_run_is_plain_training_in_shuffled_passes(general):
     rows = TensorDataset(X[:64], Y[:64], torch.arange(64))
     _, y, row = map(
@@ -84,34 +116,39 @@ def test_given_the_same_candidates_and_noise_it_teaches_the_environments_batch(g
     choosing = Choosing(make_plan(general, 8, 600), stand_in_options(10, 30, 8, told), 600, 0)
     labels = np.eye(10)[NOISY]
     choosing.meet(np.arange(600), labels)
-    if told:
-        choosing.memory.average[:] = task.target.outputs(task.x_train)
     observation = env.reset(seed=0)[0]
     for step in range(30):
         rows, moment = env.view.rows[0], env.view.core
         logits, noise = moment.forward.outputs[..., 0].T, moment.row_history.noise[:, 0]
-        places, taught = choosing.choose(step, rows, labels[rows], logits, noise)
+        reference = task.target.outputs(task.x_train)[rows] if told else None
+        places, taught = choosing.choose(step, rows, labels[rows], logits, noise, reference)
         observation = env.step(general.act(observation[None], env.view)[0])[0]
         x, y, weight = env.last_batch
         np.testing.assert_equal(x, task.x_train[rows[places]])
         np.testing.assert_allclose(taught, y * weight[:, None], atol=1e-5)
 
 
-def test_the_models_modes_buffers_and_gradients_and_torchs_generator_are_untouched(general):
+@pytest.mark.parametrize("validation", [None, CLEAN])
+def test_the_models_modes_buffers_and_gradients_and_torchs_generator_are_untouched(
+    general, validation
+):
     model = network().append(nn.Dropout())
     model(X[:8]).sum().backward()
     model[4].eval()
     before, gradient = copy.deepcopy(model.state_dict()), model[0].weight.grad.clone()
     random = torch.get_rng_state()
-    assert len(list(TeacherLoader(model, DATA, 3, teacher=general, plain_steps=0))) == 3
+    loader = TeacherLoader(model, DATA, 3, teacher=general, validation=validation, plain_steps=0)
+    assert len(list(loader)) == 3
     assert [part.training for part in model] == [True] * 4 + [False]
     assert all(map(torch.equal, before.values(), model.state_dict().values()))
     assert torch.equal(gradient, model[0].weight.grad)
     assert torch.equal(random, torch.get_rng_state())
 
 
-def test_it_resumes_exactly_from_a_saved_state_with_any_number_of_workers(general):
+@pytest.mark.parametrize("given", [{}, {"validation": CLEAN}, {"reference": network()}], ids=len)
+def test_it_resumes_exactly_from_a_saved_state_with_any_number_of_workers(general, given):
     def loader(**options):
+        options |= given
         return TeacherLoader(network(), DATA, 12, teacher=general, plain_steps=2, **options)
 
     whole, first, second = list(loader()), loader(), loader(num_workers=1)
@@ -178,6 +215,10 @@ class Stream(IterableDataset):
         ({"dataset": X}, "input, label"),
         ({"reference": nn.Linear(64, 11)}, "11 outputs"),
         ({"reference": np.zeros((5, 10))}, "600 rows"),
+        ({"validation": Stream()}, "validation needs __len__"),
+        ({"validation": TensorDataset(X[:3], Y[:3])}, "8 rows"),
+        ({"validation": TensorDataset(X, Y + 1)}, "label 10"),
+        ({"validation": CLEAN, "reference": X[:600, :10]}, "must be a model"),
         ({"batch_size": 601}, "600 rows"),
         ({"shuffle": True}, "shuffle"),
         ({"teacher": "rho_loss"}, "rho_loss"),

@@ -82,6 +82,7 @@ def test_curate_follows_its_recipe(kind):
     env.action_space.seed(0)
     task, seen, taught, checked = env.task, {}, {}, 0
     pool_y = np.delete(task.y_train, task.held_out)
+    disputes, predictions = [], []
     for _ in range(12):
         rows, x = env.view.rows[0].tolist(), env.view.examples.x[0]
         z = torch_twin(task, env.weights)(torch.tensor(np.array(x))).detach().numpy()
@@ -97,6 +98,14 @@ def test_curate_follows_its_recipe(kind):
             np.array([taught.get(row, 0) for row in rows]),
         )
         loss, other = -np.log((p * y).sum(1)), -np.log((q * y).sum(1))
+        fading = 0.9 ** np.arange(len(disputes))[::-1]
+        disputed = np.average(disputes, weights=fading) if disputes else 1
+        wrong = np.clip(disputed, 0.005, 0.5)
+        likelihood = (1 - wrong) * y + wrong / classes
+        lean = (times / (2 * times + 2))[:, None]
+        posterior = p ** (1 - lean) * q**lean * likelihood ** (16 / (16 + times**2))[:, None]
+        posterior /= posterior.sum(1, keepdims=True)
+        share = y @ np.bincount(pool_y) / len(pool_y)
         expected = [
             *np.log1p([loss, other, (q * np.log(q / p)).sum(1)]),
             np.linalg.norm(p - q, axis=1),
@@ -105,7 +114,11 @@ def test_curate_follows_its_recipe(kind):
             ((p - y) * (p - q)).sum(1),
             *np.tanh([loss - loss.mean(), (loss - other) / 2]),
             np.log1p(times),
-            -0.5 * np.log(classes * y @ np.bincount(pool_y) / len(pool_y)),
+            -0.5 * np.log(classes * share),
+            2 * (posterior * y).sum(1) - 1,
+            1 + np.log(loss.clip(1e-3, 1)) / 2,
+            1 + np.log(((p - posterior) ** 2).sum(1) + 1e-6) / 4,
+            [1 / (1 + k) for _, k in past],
         ]
         np.testing.assert_allclose(
             observation[env.teacher_spec.layout.examples].T + 0.3, expected, atol=1e-5
@@ -113,15 +126,24 @@ def test_curate_follows_its_recipe(kind):
 
         action = env.action_space.sample()
         a, noise = action.reshape(3, 6).astype(float), env.view.core.row_history.noise[:, 0]
-        best = np.argsort(-(6 * a[:, 0] + noise - times))[:2]
-        posterior = np.sqrt(p * q) * (0.7 * y + 0.3 / classes)
-        sources = [y, q, softmax(average / 3, 1), posterior / posterior.sum(1, keepdims=True)]
-        label = np.einsum("cs,sck->ck", softmax(6 * a[:, 1:5] + [1, 0, -1, 0], 1), sources)[best]
+        class_means = [a[pool_y[rows] == label, 0].mean() for label in pool_y[rows]]
+        score = a[:, 0] - min(4 * share.mean(), 1) * np.array(class_means)
+        best = np.argsort(-(6 * score + noise - times))[:2]
+        sources = [y, q, softmax(2 * np.log(posterior), 1), posterior]
+        label = np.einsum("cs,sck->ck", softmax(6 * a[:, 1:5], 1), sources)[best]
+        given = np.interp(disputed / (1 - 1 / classes), (0.65, 0.9), (0, 1))
+        if predictions:
+            ratio = y @ np.average(predictions, 0, fading) / share
+            given = np.maximum(given, np.interp(ratio, (0.5, 0.8), (1, 0)))[best, None]
+        predictions.append(p.mean(0))
+        label = given * y[best] + (1 - given) * label
+        sureness = np.maximum(q.max(1) - q.max(1).mean(), 0) + 1e-6
+        disputes.append(np.average(q.argmax(1) != pool_y[rows], weights=sureness))
         weight = np.exp(1.5 * a[best, 5])
         observation = env.step(action)[0]
         wanted = x[best], label[:, 1] if kind == "logistic" else label, weight / weight.mean()
         for ours, theirs in zip(env.last_batch, wanted, strict=True):
-            np.testing.assert_allclose(ours, theirs, atol=1e-9)
+            np.testing.assert_allclose(ours, theirs, atol=1e-5)
         checked += sum(k > 0 for _, k in past)
         seen |= {row: (mean, k + 1) for row, mean, (_, k) in zip(rows, average, past, strict=True)}
         taught |= {rows[i]: times[i] + 1 for i in best}

@@ -13,32 +13,50 @@ from imt_gym.datasets.target import Target
 from imt_gym.lessons import make_lesson
 from imt_gym.students import Mlp, Softmax
 
-TASKS, VALIDATION_ROWS = 6, 1000
+TASKS, VALIDATION_ROWS, BATCH = 4, 2000, 16
+TAIL = 0.75
+"""A test's class shares are the pool's to this power. At 0 a teacher would learn to rebalance,
+which harms users whose test is as uneven as their pool, and at 1 to sacrifice rare classes."""
 
 
 def draw_lesson(config: Config, rng: np.random.Generator) -> Lesson:
-    """A few tasks of one random size, under `config` but for how the student is trained."""
+    """A few tasks of one random kind, under `config` but for how the student is trained."""
 
     def between(low: float, high: float) -> float:
         return float(np.exp(rng.uniform(np.log(low), np.log(high))))
 
-    classes, features = round(between(2, 24)), round(between(16, 32))
-    rows, horizon = round(between(300, 6000)), round(between(80, 300))
-    reference = rng.choice(["none", "weak", "strong"], p=[0.65, 0.2, 0.15])
+    # Some students are short of updates. Others, with many passes, can learn their pool by heart.
+    small = rng.random() < 0.35
+    classes, horizon = round(between(2, 40)), round(between(120, 480))
+    features = round(between(32, 64) if small else between(16, 32))
+    rows = max(round(horizon * BATCH / (between(3, 30) if small else between(0.7, 3))), 160)
+    condition = between(1, 4) if small else between(2, 40)
+    wrong = rng.uniform(0.1, 0.45 if classes > 2 else 0.3) if rng.random() < 0.55 else 0
+    reference = rng.choice(["none", "weak", "strong"], p=[0.7, 0.12, 0.18])
     optimizer, lr = (
-        ("adam", between(0.01, 0.04)) if rng.random() < 0.8 else ("momentum", between(0.04, 0.15))
+        ("adam", between(0.015, 0.045)) if rng.random() < 0.8 else ("momentum", between(0.05, 0.2))
     )
+
+    lr /= 5 if rng.random() < 0.1 else 1  # a slow student's opinions are worth less
 
     def task() -> Task:
         mixture = Mixture(rng, classes, features)
-        x, y = mixture.sample(rows, between(2, 50) if rng.random() < 0.25 else 1)
-        if rng.random() < 0.55:
-            y = with_wrong_labels(
-                y, rng.uniform(0.1, 0.45 if classes > 2 else 0.3), rng, rng.random() < 0.25
-            )
-        x_val, y_val = mixture.sample(VALIDATION_ROWS)
-        student = Mlp(features, Softmax(classes), HIDDEN)
-        made = Task.from_arrays(x, y, x_val=x_val, y_val=y_val, student=student, standardize=False)
+        mixture.spread = between(0.35, 1.05)
+        imbalance = between(2, 50) if rng.random() < 0.25 else 1
+        x, y = mixture.sample(rows, imbalance)
+        shares = np.bincount(y) ** TAIL
+        y = with_wrong_labels(y, wrong, rng, rng.random() < 0.25)
+        y[:classes] = np.arange(classes)  # these rows keep their labels, so each class still occurs
+        x_val, y_val = mixture.of_classes(
+            rng.choice(classes, VALIDATION_ROWS, p=shares / shares.sum())
+        )
+        mixing, student = (
+            _mixing(rng, features, condition),
+            Mlp(features, Softmax(classes), HIDDEN),
+        )
+        made = Task.from_arrays(
+            x @ mixing, y, x_val=x_val @ mixing, y_val=y_val, student=student, standardize=False
+        )
         if reference == "none":
             return made
         logits = _reference_logits(mixture, x, reference == "strong")
@@ -51,10 +69,17 @@ def draw_lesson(config: Config, rng: np.random.Generator) -> Lesson:
         optimizer=optimizer,
         lr=lr,
         horizon=horizon,
-        batch_size=16,
+        batch_size=BATCH,
         init="random",
     )
     return make_lesson(tuple(task() for _ in range(TASKS)), config)
+
+
+def _mixing(rng: np.random.Generator, features: int, condition: float) -> np.ndarray:
+    """It hides some directions, so that a student is short of updates, as real networks are."""
+    scales = np.geomspace(1, 1 / condition, features)
+    rotation = np.linalg.qr(rng.standard_normal((features, features)))[0]
+    return scales[:, None] * rotation / np.sqrt(np.mean(scales**2))
 
 
 def _reference_logits(mixture: Mixture, x: np.ndarray, strong: bool) -> np.ndarray:

@@ -132,7 +132,9 @@ class Evolution(GradientLearner):
                 report(self.steps_done - start, **{"rollout/return": returns.mean()})
 
     def _ascend(self, noise: np.ndarray, gaps: np.ndarray, share_done: float) -> None:
-        gaps = (gaps / (np.sqrt(np.mean(gaps**2)) + 1e-30)).clip(-3, 3)
+        # Each job has its own scale, or tasks with much to gain would drown out the others.
+        gaps = gaps.reshape(self.settings.groups, -1)
+        gaps = (gaps / (np.sqrt(np.mean(gaps**2, 1))[:, None] + 1e-30)).clip(-3, 3).ravel()
         fall = 0.07 + 0.93 * (1 + math.cos(math.pi * share_done)) / 2
         self.optimizer.param_groups[0]["lr"] = self.learning_rate * fall
         self.weights.grad = torch.tensor(-gaps @ noise / len(gaps)).to(self.weights)
