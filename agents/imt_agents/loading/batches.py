@@ -1,5 +1,6 @@
 """Collated batches as users have them, and a model's logits on one."""
 
+import math
 from collections.abc import Callable, Iterable, Mapping
 from typing import Any
 
@@ -72,16 +73,16 @@ def logits_of(name: str, model: nn.Module, batch: Any, call: Call) -> np.ndarray
     model, rows = unwrapped(model), len(given_labels(batch))
     device = device_of(model)
     # On a CPU, larger pieces outgrow the cache, and a convolutional network takes twice as long.
-    size = CPU_PIECE if device.type == "cpu" else rows
+    count = math.ceil(rows / CPU_PIECE) if device.type == "cpu" else 1
     modes = [(part, part.training) for part in model.modules()]
     try:
         model.eval()
         with torch.no_grad():
-            pieces = (subset(batch, np.arange(rows)[at : at + size]) for at in range(0, rows, size))
+            pieces = (subset(batch, places) for places in np.array_split(np.arange(rows), count))
             logits = torch.cat([run(name, model, moved(piece, device), call) for piece in pieces])
     finally:
         for part, training in modes:
-            vars(part)["training"] = training
+            part.training = training
     return checked_logits(name, logits.float().cpu().numpy())
 
 
@@ -93,6 +94,7 @@ def run(name: str, model: nn.Module, batch: Any, call: Call) -> Tensor:
             f"The {name} returned a {type(output).__name__}. Pass forward=, a function from a "
             "model and a batch to the logits."
         )
+    _check_shape(name, tuple(output.shape))
     return output
 
 
@@ -109,12 +111,16 @@ def moved(batch: Any, device: torch.device) -> Any:
     return _mapped(batch, lambda part: part.to(device))
 
 
-def checked_logits(name: str, logits: np.ndarray) -> np.ndarray:
-    if logits.ndim != 2 or logits.shape[1] < 2:
+def _check_shape(name: str, shape: tuple[int, ...]) -> None:
+    if len(shape) != 2 or shape[1] < 2:
         raise TeachingError(
-            f"The {name}'s outputs have shape {logits.shape}. TeacherLoader is for classification, "
+            f"The {name}'s outputs have shape {shape}. TeacherLoader is for classification, "
             "with a logit for each of two or more classes."
         )
+
+
+def checked_logits(name: str, logits: np.ndarray) -> np.ndarray:
+    _check_shape(name, logits.shape)
     if np.isnan(logits).any() or np.isinf(logits.max(1)).any():
         raise TeachingError(
             f"The {name}'s outputs hold NaN or infinity. Check the inputs and the learning rate."

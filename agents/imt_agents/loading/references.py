@@ -74,7 +74,10 @@ class Validated:
 
     def __init__(self, loop: Loop, validation: Any, reference: nn.Module | None, rows: int) -> None:
         if len(validation) < FEWEST_ROWS:
-            raise TeachingError(f"validation needs {FEWEST_ROWS} rows or more.")
+            raise TeachingError(
+                f"validation has {len(validation)} items. Give a data set of {FEWEST_ROWS} rows or "
+                "more, such as TensorDataset(x, y)."
+            )
         self.loop, self.rows, self.own_helper = loop, rows, reference is None
         self.helper = None if reference is None else Scored(reference, rows, loop.call)
         order = generator(loop.seed, HELD_OUT).permutation(len(validation)).tolist()

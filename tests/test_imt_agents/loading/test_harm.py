@@ -83,7 +83,8 @@ class Extreme:
 
     def act(self, observations, view):
         actions = np.zeros((*observations.shape, 6), np.float32)
-        actions[..., 0], actions[..., 1:5] = np.tanh(observations), self.mixture
+        ranks = observations.argsort(1).argsort(1) / observations.shape[1]
+        actions[..., 0], actions[..., 1:5] = 2 * ranks - 1, self.mixture
         return actions.reshape(len(actions), -1)
 
 

@@ -80,6 +80,13 @@ def test_a_blend_recovers_the_weights_that_made_the_labels():
     assert best_blend(y, first, second) == pytest.approx([2, 0], abs=0.12)
 
 
+@pytest.mark.filterwarnings("ignore:.*torch.jit")
+def test_a_scripted_model_is_left_in_training_mode(general):
+    model = torch.jit.script(network().append(nn.Dropout()))
+    list(TeacherLoader(model, DATA, 1, teacher=general, plain_steps=0))
+    assert (model(X[:50]) == 0).float().mean() > 0.3
+
+
 def test_a_tensor_dataset_gives_the_batches_that_its_rows_do(general):
     whole, by_row = (
         list(TeacherLoader(network(), data, 4, teacher=general, plain_steps=2))
@@ -208,6 +215,7 @@ class Stream(IterableDataset):
     [
         ({"model": network().append(nn.Softmax(1))}, "probabilities"),
         ({"model": nn.Linear(64, 1)}, "classification"),
+        ({"forward": lambda model, batch: model(batch[0]).sum()}, r"shape \(\)"),
         ({"model": nn.Linear(64, 9)}, "label 9"),
         ({"dataset": TensorDataset(X * torch.nan, Y)}, "NaN"),
         ({"dataset": TensorDataset(X, Y + 0.5)}, "regression"),

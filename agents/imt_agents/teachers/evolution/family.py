@@ -50,10 +50,8 @@ def draw_lesson(config: Config, rng: np.random.Generator) -> Lesson:
         x_val, y_val = mixture.of_classes(
             rng.choice(classes, VALIDATION_ROWS, p=shares / shares.sum())
         )
-        mixing, student = (
-            _mixing(rng, features, condition),
-            Mlp(features, Softmax(classes), HIDDEN),
-        )
+        mixing = _mixing(rng, features, condition)
+        student = Mlp(features, Softmax(classes), HIDDEN)
         made = Task.from_arrays(
             x @ mixing, y, x_val=x_val @ mixing, y_val=y_val, student=student, standardize=False
         )
