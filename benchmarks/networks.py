@@ -1,129 +1,167 @@
-"""`TeacherLoader` against plain training, in an ordinary loop. docs/loader.md holds the output.
+"""`TeacherLoader` against plain training and its peers. docs/loader-results.md holds the output.
 
-python benchmarks/networks.py [fashion] [harm] [--teacher NAME_OR_FOLDER] [--seeds N]
+python benchmarks/networks.py [noisy] [clean] [dense] [transformer] [table] [harm] [scale] [picture]
+
+It needs Fashion-MNIST, `pip install cleanlab rdata` and Debian's r-cran-mlbench. Each run is kept
+under --out, so a second call goes on from where the first stopped. Delete it to start anew.
 """
 
 import argparse
-import itertools
-import math
-import time
-from collections.abc import Callable, Iterable
+from collections import defaultdict
+from functools import partial
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 import torch
-from common import show
-from sklearn.datasets import load_digits
-from sklearn.metrics import roc_auc_score
-from torch import Tensor, nn
-from torch.nn.functional import cross_entropy
-from torch.utils.data import DataLoader, RandomSampler, TensorDataset
+from common import show, timed, with_peak_memory
+from loops import harm
+from loops.measuring import Measurements
+from loops.picture import Curve, draw
+from loops.problems import PROBLEMS, fashion
+from torch.utils.data import TensorDataset
 
 from imt_agents import TeacherLoader
-from imt_gym.datasets import load_tasks
-from imt_gym.datasets.clusters import with_wrong_labels
-from imt_gym.datasets.images import small_cnn
 
-Loader = Callable[[nn.Module], Iterable[Any]]
-
-
-def plain(data: TensorDataset, steps: int) -> Loader:
-    return lambda _: DataLoader(data, 32, sampler=RandomSampler(data, num_samples=32 * steps))
-
-
-def taught(data: TensorDataset, steps: int, teacher: str, seed: int) -> Loader:
-    return lambda model: TeacherLoader(model, data, steps, teacher=teacher, seed=seed)
-
-
-def fit(
-    model: nn.Module, loader: Loader, optimizer: torch.optim.Optimizer, test: tuple[Tensor, Tensor]
-) -> tuple[float, float, Any]:
-    """The test accuracy, the CPU seconds with set-up, and the loader."""
-    start = time.process_time()
-    batches: Any = loader(model)
-    steps, rise = len(batches), max(len(batches) // 20, 1)
-    schedule = torch.optim.lr_scheduler.LambdaLR(
-        optimizer, lambda t: min((t + 1) / rise, (1 + math.cos(math.pi * t / steps)) / 2)
-    )
-    for x, y in batches:
-        optimizer.zero_grad()
-        torch.autograd.backward(cross_entropy(model(x), y))
-        optimizer.step()
-        schedule.step()
-    seconds = time.process_time() - start
-    with torch.no_grad():
-        said = torch.cat([model.eval()(x).argmax(1) for x in torch.split(test[0], 256)])
-    return 100 * float((said == test[1]).float().mean()), seconds, batches
+UPDATES = 2000
+ALONE = {"teacher": (UPDATES,), "untrained teacher": (UPDATES,), "plain": (UPDATES, 4000, 8000)}
+BUDGETS: dict[str, dict[str, tuple[int, ...]]] = {
+    # Each peer's longest budget takes more than twice the teacher's seconds.
+    "noisy": {
+        "teacher": (500, UPDATES),
+        "untrained teacher": (UPDATES,),
+        "plain": (500, UPDATES, 4000, 10_000),
+        "label smoothing": (UPDATES, 10_000),
+        "mixup": (UPDATES, 10_000),
+        "distillation": (UPDATES, 6000),
+        "RHO-LOSS": (UPDATES, 4000),
+        "selective backprop": (UPDATES, 6000),
+        "InfoBatch": (UPDATES, 10_000),
+        "cleanlab": (UPDATES, 6000),
+        "teacher + validation": (UPDATES,),
+        "RHO-LOSS + validation": (UPDATES,),
+    },
+    "clean": {
+        "teacher": (500, UPDATES),
+        "untrained teacher": (UPDATES,),
+        "plain": (500, UPDATES, 4000, 6000),
+        **dict.fromkeys(("label smoothing", "mixup", "InfoBatch"), (UPDATES, 4000)),
+        "selective backprop": (UPDATES,),
+        "teacher + reference": (UPDATES,),
+        "untrained teacher + reference": (UPDATES,),
+        "RHO-LOSS + reference": (UPDATES,),
+        "distillation + reference": (UPDATES,),
+    },
+    **dict.fromkeys(("dense", "transformer", "table"), ALONE),
+}
 
 
-def fashion(teacher: str, seeds: int) -> None:
-    rows = [["labels", "training", "updates", "test accuracy", "CPU seconds", "AUC"]]
-    (clean,), (noisy,) = load_tasks("FashionCnn"), load_tasks("NoisyFashionCnn")
-    test = torch.tensor(clean.x_test), torch.tensor(clean.y_test)
-    for labels, task in (("30% wrong", noisy), ("clean", clean)):
-        data = TensorDataset(torch.tensor(task.x_train), torch.tensor(task.y_train))
-        wrong = task.y_train != clean.y_train
-        for name, steps in ((teacher, 2000), ("plain", 2000), ("plain", 6000)):
-            found = []
-            for seed in range(seeds):
-                model = small_cnn()
-                torch.manual_seed(seed)
-                for layer in model.modules():
-                    getattr(layer, "reset_parameters", lambda: None)()
-                loader = plain(data, steps) if name == "plain" else taught(data, steps, name, seed)
-                optimizer = torch.optim.Adam(model.parameters(), 0.003)
-                accuracy, seconds, used = fit(model, loader, optimizer, test)
-                audited = name != "plain" and wrong.any()
-                auc = roc_auc_score(wrong, used.report().suspicion.fillna(0)) if audited else 0
-                found.append((accuracy, seconds, auc))
-            accuracy, seconds, auc = np.mean(found, 0)
-            figures = f"{accuracy:.1f}", f"{seconds:.0f}", f"{auc:.3f}" * bool(auc)
-            rows.append([labels, name, f"{steps:,}", *figures])
-            print(*rows[-1], flush=True)
-    show(f"Fashion-MNIST, the mean of {seeds} seed(s)", rows)
+def curves(problem: str, out: Path, seeds: int) -> dict[str, Curve]:
+    """Plain training is tuned for each budget, and every other method at `UPDATES`."""
+    runs, found = Measurements(out / f"{problem}.jsonl", PROBLEMS[problem], seeds), {}
+    for method, budgets in BUDGETS[problem].items():
+        scores = [
+            runs.over_seeds(method, n, *runs.tuned(method, n if method == "plain" else UPDATES))
+            for n in budgets
+        ]
+        accuracy, seconds, auc = (
+            [score[name].mean() for score in scores] for name in ("accuracy", "seconds", "auc")
+        )
+        deviation = [score["accuracy"].std(ddof=1) for score in scores]
+        found[method] = Curve(budgets, accuracy, seconds, auc, deviation)
+    return found
 
 
-def harm(teacher: str, seeds: int) -> None:
-    """On digits, with the rate at which plain training does best on a validation split."""
-    x, y = load_digits(return_X_y=True)
-    order = np.random.default_rng(0).permutation(len(x))
-    x, y = torch.tensor(x[order] / 16, dtype=torch.float32), y[order]
-    validation, test = ((x[p], torch.tensor(y[p])) for p in (slice(1000, 1200), slice(1200, None)))
-    optimizers: dict[str, Any] = {
-        "Adam": (torch.optim.Adam, {}, (0.003, 0.01, 0.03)),
-        "momentum": (torch.optim.SGD, {"momentum": 0.9}, (0.01, 0.03, 0.1, 0.3)),
-    }
+def compare(problem: str, out: Path, seeds: int) -> None:
+    found = curves(problem, out, seeds)
+    plain, longest = found["plain"], max(found["plain"].updates)
+    rows = [["method", "accuracy", "deviation", "seconds", "speed-up in updates", "longest run"]]
+    for method, curve in found.items():
+        at = curve.updates.index(UPDATES)
+        level = curve.accuracy[at]
+        needed = np.exp(np.interp(level, plain.accuracy, np.log(plain.updates)))
+        bound = "over " * bool(level > max(plain.accuracy)) + "at most " * bool(
+            level < plain.accuracy[0]
+        )
+        last = f"{curve.accuracy[-1]:.1f} in {curve.seconds[-1]:.0f} s ({curve.updates[-1]:,})"
+        rows.append(
+            [method, f"{level:.1f}", f"{curve.deviation[at]:.1f}", f"{curve.seconds[at]:.0f}"]
+        )
+        rows[-1] += [
+            f"{bound}{min(needed, longest) / UPDATES:.1f}",
+            last * (curve.updates[-1] > UPDATES),
+        ]
+    show(f"{problem}: {UPDATES:,} updates, the mean of {seeds} seeds", rows)
+    if not np.isnan(auc := found["teacher"].auc[-1]):
+        print(f"The teacher's report finds the wrong labels with an AUC of {auc:.3f}.\n")
 
-    def accuracy(loader: Loader, name: str, lr: float, seed: int, split: Any) -> float:
-        torch.manual_seed(seed)
-        model = nn.Sequential(nn.Linear(64, 64), nn.BatchNorm1d(64), nn.ReLU(), nn.Linear(64, 10))
-        kind, options, _ = optimizers[name]
-        return fit(model, loader, kind(model.parameters(), lr, **options), split)[0]
 
-    rows = [["labels", "optimiser", "125 updates", "250", "500"]]
-    for labels, name in itertools.product(("clean", "uniform", "pairwise"), optimizers):
-        share, rng = 0.3 * (labels != "clean"), np.random.default_rng(0)
-        given = with_wrong_labels(y[:500], share, rng, labels == "pairwise")
-        data = TensorDataset(x[:500], torch.tensor(given))
-        rows.append([labels, name])
-        for steps in (125, 250, 500):
-            usual, rates = plain(data, steps), optimizers[name][2]
-            lr = rates[np.argmax([accuracy(usual, name, lr, 99, validation) for lr in rates])]
-            gaps = [
-                accuracy(taught(data, steps, teacher, seed), name, lr, seed, test)
-                - accuracy(usual, name, lr, seed, test)
-                for seed in range(seeds)
-            ]
-            rows[-1].append(f"{np.mean(gaps):+.1f}")
-    show(f"500 digits: test accuracy less plain training's, the mean of {seeds} seeds", rows)
+def harm_grid(out: Path, seeds: int) -> None:
+    gaps: dict[harm.Cell, Any] = {}
+    for cell in harm.cells():
+        file = out / "harm" / f"{'-'.join(map(str, cell))}.jsonl"
+        runs = Measurements(
+            file, partial(harm.problem_of, cell, fashion()), seeds, cell.optimizer, seeds
+        )
+        updates = cell.updates(runs.problem())
+        lr, setting = runs.tuned("plain", updates)
+        plain = runs.over_seeds("plain", updates, lr, setting)["accuracy"]
+        gaps[cell] = runs.over_seeds("teacher", updates, lr, None)["accuracy"] - plain
+    groups = defaultdict(list)
+    for cell, gap in gaps.items():
+        groups[cell.rows, cell.passes, cell.labels].append(gap.mean())
+    rows = [["rows", "passes", *harm.LABELS]]
+    for size in harm.SIZES:
+        cells = (groups[*size, labels] for labels in harm.LABELS)
+        spans = (
+            f"{min(c):+.1f} to {max(c):+.1f}" if c[1:] else f"{c[0]:+.1f}" if c else ""
+            for c in cells
+        )
+        rows.append([f"{size[0]:,}", str(size[1]), *spans])
+    show(f"Test accuracy less plain training's, in {len(gaps)} settings", rows)
+    rows = [[*harm.Cell._fields, "gap", "standard error"]]
+    for cell, gap in gaps.items():
+        error = gap.std(ddof=1) / len(gap) ** 0.5
+        if gap.mean() + 2 * error < -0.5:
+            rows.append([*map(str, cell), f"{gap.mean():+.1f}", f"{error:.1f}"])
+    show("More than 0.5 points behind, by over two standard errors", rows)
+
+
+def step_seconds(rows: int) -> float:
+    """Of the loader alone, with a linear model of 100 classes, over one pass or 2,000 steps."""
+    data = TensorDataset(torch.randn(rows, 4), torch.arange(rows) % 100)
+    loader = TeacherLoader(torch.nn.Linear(4, 100), data, max(rows // 128, UPDATES), plain_steps=0)
+    seconds = timed(lambda: sum(1 for _ in loader))[0]
+    loader.report()
+    return seconds / len(loader)
+
+
+def scale() -> None:
+    rows = [["rows", "a step", "memory added"]]
+    for size in (10_000, 1_000_000):
+        seconds, memory = with_peak_memory(step_seconds, size)
+        rows.append([f"{size:,}", f"{1000 * seconds:.1f} ms", f"{memory:.0f} MB"])
+    show("The loader's own cost, with 100 classes", rows)
 
 
 if __name__ == "__main__":
+    sections = [*BUDGETS, "harm", "scale", "picture"]
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("sections", nargs="*", default=["fashion", "harm"])
-    parser.add_argument("--teacher", default="ready:general")
+    parser.add_argument("sections", nargs="*", default=sections)
+    parser.add_argument("--out", type=Path, default=Path("results/networks"))
     parser.add_argument("--seeds", type=int, default=3)
     arguments = parser.parse_args()
     torch.set_num_threads(1)
+    torch.optim.Adam([torch.zeros(1)])  # its first use imports much, which no method should pay for
     for section in arguments.sections:
-        {"fashion": fashion, "harm": harm}[section](arguments.teacher, arguments.seeds)
+        if section == "harm":
+            harm_grid(arguments.out, arguments.seeds)
+        elif section == "scale":
+            scale()
+        elif section == "picture":
+            found = {
+                name: curves(name, arguments.out, arguments.seeds) for name in ("noisy", "clean")
+            }
+            draw(found).savefig(arguments.out / "networks.png")
+        else:
+            compare(section, arguments.out, arguments.seeds)

@@ -1,0 +1,1 @@
+"""Ordinary PyTorch training loops, with and without a teacher, for benchmarks/networks.py."""
