@@ -48,5 +48,5 @@ def draw(problems: dict[str, dict[str, Curve]]) -> Figure:
             axes.minorticks_off()
             axes.grid(alpha=0.3)
     keys = figure.axes[0].get_legend_handles_labels()
-    figure.legend(*keys, loc="outside lower center", ncols=9, frameon=False, fontsize=9)
+    figure.legend(*keys, loc="outside lower center", ncols=5, frameon=False, fontsize=9)
     return figure
