@@ -10,7 +10,6 @@ import argparse
 from collections import defaultdict
 from functools import partial
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 import torch
@@ -24,6 +23,7 @@ from torch.utils.data import TensorDataset
 from imt_agents import TeacherLoader
 
 UPDATES = 2000
+HARM_TUNING_SEED, RETRIALS = 3, 10
 ALONE = {"teacher": (UPDATES,), "untrained teacher": (UPDATES,), "plain": (UPDATES, 4000, 8000)}
 BUDGETS: dict[str, dict[str, tuple[int, ...]]] = {
     # Each peer's longest budget takes more than twice the teacher's seconds.
@@ -96,17 +96,23 @@ def compare(problem: str, out: Path, seeds: int) -> None:
         print(f"The teacher's report finds the wrong labels with an AUC of {auc:.3f}.\n")
 
 
+def harm_gaps(cell: harm.Cell, out: Path, seeds: int) -> np.ndarray:
+    """The teacher's test accuracy less plain training's, for each seed."""
+    file = out / "harm" / f"{'-'.join(map(str, cell))}.jsonl"
+    problem = partial(harm.problem_of, cell, fashion())
+    runs = Measurements(file, problem, seeds, cell.optimizer, HARM_TUNING_SEED)
+    updates = cell.updates(runs.problem())
+    lr, setting = runs.tuned("plain", updates)
+    plain = runs.over_seeds("plain", updates, lr, setting)["accuracy"]
+    return runs.over_seeds("teacher", updates, lr, None)["accuracy"] - plain
+
+
+def mean_and_error(gaps: np.ndarray) -> tuple[float, float]:
+    return gaps.mean(), gaps.std(ddof=1) / len(gaps) ** 0.5
+
+
 def harm_grid(out: Path, seeds: int) -> None:
-    gaps: dict[harm.Cell, Any] = {}
-    for cell in harm.cells():
-        file = out / "harm" / f"{'-'.join(map(str, cell))}.jsonl"
-        runs = Measurements(
-            file, partial(harm.problem_of, cell, fashion()), seeds, cell.optimizer, seeds
-        )
-        updates = cell.updates(runs.problem())
-        lr, setting = runs.tuned("plain", updates)
-        plain = runs.over_seeds("plain", updates, lr, setting)["accuracy"]
-        gaps[cell] = runs.over_seeds("teacher", updates, lr, None)["accuracy"] - plain
+    gaps = {cell: harm_gaps(cell, out, seeds) for cell in harm.cells()}
     groups = defaultdict(list)
     for cell, gap in gaps.items():
         groups[cell.rows, cell.passes, cell.labels].append(gap.mean())
@@ -119,11 +125,18 @@ def harm_grid(out: Path, seeds: int) -> None:
         )
         rows.append([f"{size[0]:,}", str(size[1]), *spans])
     show(f"Test accuracy less plain training's, in {len(gaps)} settings", rows)
-    rows = [[*harm.Cell._fields, "gap", "standard error"]]
+    # Among so many settings some are behind by chance, so those are run again on fresh seeds.
+    rows, fresh = (
+        [[*harm.Cell._fields, "gap", f"on {RETRIALS} more seeds"]],
+        max(seeds, HARM_TUNING_SEED + 1),
+    )
     for cell, gap in gaps.items():
-        error = gap.std(ddof=1) / len(gap) ** 0.5
-        if gap.mean() + 2 * error < -0.5:
-            rows.append([*map(str, cell), f"{gap.mean():+.1f}", f"{error:.1f}"])
+        mean, error = mean_and_error(gap)
+        if mean + 2 * error < -0.5:
+            again = mean_and_error(harm_gaps(cell, out, fresh + RETRIALS)[fresh:])
+            rows.append(
+                [*map(str, cell), *(f"{m:+.1f} ± {e:.1f}" for m, e in ((mean, error), again))]
+            )
     show("More than 0.5 points behind, by over two standard errors", rows)
 
 

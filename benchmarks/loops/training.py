@@ -1,12 +1,13 @@
 """One training loop for every method: 5% of warm-up, then cosine decay over the budget."""
 
-import math
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 
 import torch
 from torch import Tensor, nn
 from torch.nn.functional import cross_entropy
+
+from imt_gym.students.optimizers import SCHEDULES
 
 BATCH = 32
 Split = tuple[Tensor, Tensor]
@@ -63,7 +64,7 @@ def trained(run: Run, method: Losses = plain) -> nn.Module:
     )
     rise = max(run.updates // 20, 1)
     for step, loss in zip(range(run.updates), method(model, run), strict=False):
-        share = min((step + 1) / rise, (1 + math.cos(math.pi * step / run.updates)) / 2)
+        share = min((step + 1) / rise, SCHEDULES["cosine"](step, run.updates))
         optimizer.param_groups[0]["lr"] = share * run.lr
         optimizer.zero_grad()
         torch.autograd.backward(loss)

@@ -3,15 +3,13 @@
 from imt_gym.arrays import Array, dot, namespace, pick, softmax
 from imt_gym.batch import Batch
 from imt_gym.capabilities.batches import TopScores
+from imt_gym.capabilities.guards import levelled, still_predicted, trust
 from imt_gym.classroom.capability import Predicted
 from imt_gym.classroom.data import TaskData
-from imt_gym.classroom.history import RowHistory
 from imt_gym.errors import check_count
 
 SCORE, MIXTURE, WEIGHT = 6.0, 6.0, 1.5
 """What an action of 1 is worth, in each of its parts."""
-FEW_CLASSES = 4
-GUESSING, VANISHING = (0.65, 0.9), (0.8, 0.5)
 
 
 class Curate(TopScores):
@@ -19,8 +17,7 @@ class Curate(TopScores):
 
     The guards hold whatever a teacher does. A row's score falls by one each time that it is taught,
     so no row is drilled. No source softens the label, which small students reward and real networks
-    suffer from. Weights average 1, so they cannot act as a learning rate. `levelled` and
-    `fallback` are the other two.
+    suffer from. Weights average 1, so they cannot act as a learning rate. The rest are in `guards`.
     """
 
     needs = ("classes", "weights", "whole_batch")
@@ -31,46 +28,26 @@ class Curate(TopScores):
         if candidates is not None:
             check_count("candidates", candidates, data.batch_size, 100_000)
         super().__init__(data, candidates)
+        self.told = "target" in data.provides
 
     def picked(self, moment: Predicted, actions: Array) -> Array:
         past = moment.row_history
-        scores = SCORE * levelled(actions[0], moment.beliefs.y, past.class_share)
-        return super().picked(moment, (scores + past.noise - past.taught)[None])
+        scores = SCORE * levelled(actions[0], moment.beliefs.y, past.class_share) + past.noise
+        return super().picked(moment, (trust(past, self.told) * scores - past.taught)[None])
 
     def decode(self, moment: Predicted, actions: Array) -> Batch:
         picked = self.picked(moment, actions)
         chosen = pick(actions, picked)
         y, _, _, q, _, posterior = moment.beliefs
-        sources = label_sources(*(pick(part, picked) for part in (y, q, posterior)))
+        # A student that is taught its own past, whatever the label, stops learning.
+        parts = y, q if self.told else posterior, posterior
+        sources = label_sources(*(pick(part, picked) for part in parts))
         label = dot(softmax(MIXTURE * chosen[1:5])[:, None], sources)
-        label = label + pick(fallback(y, moment.row_history), picked) * (sources[0] - label)
-        weight = namespace(actions).exp(WEIGHT * chosen[5])
+        trusted = trust(moment.row_history, self.told)
+        freedom = trusted * pick(still_predicted(y, moment.row_history), picked)
+        label = sources[0] + freedom * (label - sources[0])
+        weight = namespace(actions).exp(WEIGHT * trusted * chosen[5])
         return Batch(moment.pick(picked).x, label[-len(moment.y) :], weight / weight.mean(0))
-
-
-def levelled(scores: Array, y: Array, class_share: Array) -> Array:
-    """Scores (C, N) less their class's mean, wholly for up to four classes, and less so for more.
-
-    A batch that leans to one class moves BatchNorm's statistics so that this class looks harder
-    still. With few classes, a teacher that picks hard examples would run away with it.
-    """
-    means = (y * scores).sum(1) / (y.sum(1) + 1e-9)
-    return scores - (FEW_CLASSES * class_share.mean(0)).clip(0, 1) * dot(y, means[:, None])
-
-
-def fallback(y: Array, past: RowHistory) -> Array:
-    """The least share of the given label in each label taught, (C, N).
-
-    Teaching a student its own opinions feeds on itself. So the share rises to 1 as q gets to be no
-    better than a guess, and for a class that the student is ceasing to predict.
-    """
-    guessing = _ramp(past.disputed / (1 - 1 / len(y)), *GUESSING)
-    vanishing = _ramp(dot(y, past.predicted[:, None]) / past.class_share, *VANISHING)
-    return namespace(y).maximum(guessing, vanishing)
-
-
-def _ramp(values: Array, start: float, end: float) -> Array:
-    return ((values - start) / (end - start)).clip(0, 1)
 
 
 def label_sources(y: Array, q: Array, posterior: Array) -> Array:

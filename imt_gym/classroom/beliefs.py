@@ -5,7 +5,7 @@ from typing import NamedTuple
 from imt_gym.arrays import Array, Scalars, cast, contiguous, dot, namespace
 
 LEAST_WRONG, MOST_WRONG = 0.005, 0.5
-BY_HEART = 4
+BY_HEART = 16
 
 
 class Beliefs(NamedTuple):
@@ -54,12 +54,20 @@ def posterior(prior: Array, y: Array, disputed: Array, power: Scalars = 1) -> Ar
     return odds / odds.sum(0)
 
 
-def disputed_share(beliefs: Beliefs) -> Array:
-    """How often q differs from the label where it is surest, and so seldom wrong: (N,)."""
-    confidence = namespace(beliefs.q).amax(beliefs.q, 0)
+def disputed_shares(beliefs: Beliefs) -> tuple[Array, Array]:
+    """The share of labels that q disputes, and the share that look drawn at random. Each is (N,).
+
+    Both are counted where q is surest, and so seldom wrong. A random label is as often among the
+    less likely half of the classes as not, and a true label or a systematic error seldom is.
+    """
+    y, q, xp = beliefs.y, beliefs.q, namespace(beliefs.q)
+    confidence = xp.amax(q, 0)
     weight = (confidence - confidence.mean(0)).clip(0, None) + 1e-6
-    agreement = dot(beliefs.y, cast(beliefs.q >= confidence, weight.dtype))
-    return 1 - dot(weight, agreement) / weight.sum(0)
+    weight = weight / weight.sum(0)
+    agreed = dot(y, cast(q >= confidence, weight.dtype))
+    likely = max(2, len(y) // 2)
+    unlikely = cast((q >= dot(y, q)).sum(0) > likely, weight.dtype)
+    return 1 - dot(weight, agreed), dot(weight, unlikely) * (len(y) - 1) / max(len(y) - likely, 1)
 
 
 def _normalised(logits: Array) -> tuple[Array, Array]:

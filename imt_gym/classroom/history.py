@@ -5,7 +5,8 @@ from typing import NamedTuple
 import numpy as np
 
 from imt_gym.arrays import Array, contiguous, namespace, take
-from imt_gym.classroom.beliefs import Beliefs, disputed_share
+from imt_gym.classroom.beliefs import Beliefs, disputed_shares
+from imt_gym.classroom.state import State
 
 FADING = 0.9
 
@@ -23,6 +24,8 @@ class RowHistory(NamedTuple):
     """Gumbel noise. It belongs to the draw, so a deterministic teacher's picks still vary."""
     disputed: Array
     """A running estimate of the share of wrong labels in the pool, (N,)."""
+    scattered: Array
+    """And of the share that were drawn at random from the other classes, (N,)."""
     predicted: Array
     """The student's recent mean prediction for each class, (K, N)."""
 
@@ -31,10 +34,24 @@ class RowHistory(NamedTuple):
         return self.average + (logits - self.average) * (2 / (self.drawn + 2))
 
 
+class Answers(NamedTuple):
+    """What a hidden student was asked just before this step. A question not asked is all zeros."""
+
+    asked: Array
+    """1 or 0, (Q, N)."""
+    x: Array
+    """(D, Q, N), in the teacher's own features."""
+    outputs: Array
+    """(K, Q, N)"""
+    estimate: State | None
+    """A linear student, as all the episode's answers suggest."""
+
+
 class History(NamedTuple):
     rows: RowHistory | None = None
     validation: Array | None = None
     """The loss and accuracy when they were last measured, (2, N)."""
+    answers: Answers | None = None
 
 
 class RowMemory:
@@ -46,20 +63,20 @@ class RowMemory:
         classes = max(outputs, 2)
         self.average = average.reshape(students * rows, -1)
         self.counts = xp.zeros((2, students * rows), dtype=xp.float32, device=average.device)
-        self.recent = xp.zeros((2 + classes, students), dtype=average.dtype, device=average.device)
-        """Fading sums over steps: of 1, the disputed share, and each class's mean prediction."""
+        self.recent = xp.zeros((3 + classes, students), dtype=average.dtype, device=average.device)
+        """Fading sums over steps: of 1, the two shares, and each class's mean prediction."""
         self.offsets = xp.arange(students, device=average.device) * rows
 
     @property
     def means(self) -> Array:
-        """The disputed share and the mean predictions. Each is 1 before anything is known."""
+        """The two shares and the mean predictions. Each is 1 before anything is known."""
         return (self.recent[1:] + 1e-9) / (self.recent[0] + 1e-9)
 
     def recall(self, rows: Array, class_share: Array, noise: Array) -> RowHistory:
         places = rows + self.offsets
         average = contiguous(take(self.average, places).swapaxes(0, 2).swapaxes(1, 2))
         drawn, taught, means = self.counts[0][places], self.counts[1][places], self.means
-        return RowHistory(average, drawn, taught, class_share, noise, means[0], means[1:])
+        return RowHistory(average, drawn, taught, class_share, noise, means[0], means[1], means[2:])
 
     def note_scores(self, rows: Array, beliefs: Beliefs, averaged: Array | None) -> None:
         """There is no `averaged` where a reference stands in its place."""
@@ -69,8 +86,9 @@ class RowMemory:
         self.counts[0][places] += 1
         self.recent *= FADING
         self.recent[0] += 1
-        self.recent[1] += disputed_share(beliefs)
-        self.recent[2:] += beliefs.p.mean(1)
+        for place, share in enumerate(disputed_shares(beliefs), 1):
+            self.recent[place] += share
+        self.recent[3:] += beliefs.p.mean(1)
 
     def note_taught(self, taught_rows: Array) -> None:
         self.counts[1][taught_rows + self.offsets] += 1

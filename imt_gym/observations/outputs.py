@@ -6,7 +6,7 @@ p is the student's prediction, q the target's, and r = weight·(p − label) an 
 from imt_gym.arrays import Array, cast, dot, namespace, root
 from imt_gym.classroom import Moment
 
-ROW_COLUMNS, SHARED_COLUMNS = 17, 9
+ROW_COLUMNS, SHARED_COLUMNS = 17, 10
 OFFSET = 0.3
 
 
@@ -77,7 +77,7 @@ def curation(moment: Moment) -> Array:
 
 
 def curation_summary(moment: Moment) -> Array:
-    """Nine numbers for all: means over the candidates, progress, and whether q is a target's."""
+    """Ten numbers for all: means over the candidates, progress, and whether q is a target's."""
     (y, p, _, q, _, _), past = moment.beliefs, moment.row_history
     xp, q_square = namespace(y), dot(q, q).mean(0)
     p_agrees, q_agrees = (cast(dot(y, a) >= xp.amax(a, 0), y.dtype).mean(0) for a in (p, q))
@@ -89,6 +89,7 @@ def curation_summary(moment: Moment) -> Array:
         3 * (q_square - dot(y, q).mean(0)),
         xp.log1p(past.taught).mean(0),
         4 * root(past.disputed.clip(0, 0.6)) - 1,
+        4 * root(past.scattered.clip(0, 0.6)) - 1,
         1 - 2 * moment.budget,
         0 * q_square + ("target" in moment.lesson.provides),
     )

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Protocol
+from typing import Any, Protocol
 
 import numpy as np
 
@@ -110,7 +110,7 @@ OPTIMIZERS: dict[str, Callable[[float], Optimizer]] = {
     "adamw": lambda momentum: Adam(momentum, decoupled=True),
 }
 
-SCHEDULES: dict[str, Callable[[np.ndarray, int], np.ndarray]] = {
+SCHEDULES: dict[str, Callable[[Any, int], Any]] = {
     "constant": lambda update, horizon: np.ones_like(update),
     "linear": lambda update, horizon: 1 - update / horizon,
     "cosine": lambda update, horizon: (1 + np.cos(np.pi * update / horizon)) / 2,

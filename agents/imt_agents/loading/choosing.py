@@ -95,7 +95,7 @@ class Choosing:
         """The places of the candidates to teach, and their labels, each times its weight."""
         shares, column = y @ self.class_counts / self.class_counts.sum(), rows[:, None]
         past = self.memory.recall(column, _core(shares), _core(noise))
-        told = past.average if reference is None else _core(reference)
+        told = None if reference is None else _core(reference)
         moment = LoopMoment(self.lesson, step, column, _core(y), _core(logits), told, History(past))
         actions = self.teacher.act(observe(moment), LoopView(moment, np.zeros(1, int)))
         capability = self.lesson.capability

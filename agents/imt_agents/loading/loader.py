@@ -12,7 +12,7 @@ from torch import distributed, nn
 from torch.utils.data import IterableDataset
 
 from imt_agents.evaluation.resolving import TeacherLike
-from imt_agents.loading import batches
+from imt_agents.loading import batches, running
 from imt_agents.loading.choosing import Choosing, make_plan
 from imt_agents.loading.passes import Passes
 from imt_agents.loading.proxy import Loop
@@ -56,8 +56,8 @@ class TeacherLoader:
         validation: A data set with clean labels. Its rows are never taught, but they guide the
             teacher, so report on others.
         seed: Of the order of the rows and the teacher's noise.
-        plain_steps: These first batches are taught as drawn. Until a model has learned a little,
-            and BatchNorm has its statistics, its outputs mislead a teacher.
+        plain_steps: These first batches are taught as drawn, since a model that has learned little
+            misleads a teacher. So is a whole run of fewer than twice as many.
         forward: A function from a model and a batch to logits, if the usual call will not do.
         log_dir: A folder for TensorBoard.
         loading: For the `DataLoader` within, such as `num_workers` or `collate_fn`.
@@ -74,7 +74,7 @@ class TeacherLoader:
         validation: Any = None,
         seed: int = 0,
         plain_steps: int = 100,
-        forward: batches.Call = batches.call_as_usual,
+        forward: running.Call = running.call_as_usual,
         log_dir: str | os.PathLike[str] | None = None,
         **loading: Any,
     ) -> None:
@@ -98,6 +98,8 @@ class TeacherLoader:
         loop = Loop(model, forward, steps, batch_size, seed, loading)
         self._reference = make_reference(loop, reference, validation, len(dataset))
         self._plan = make_plan(teacher, batch_size, len(rows))
+        if steps < 2 * plain_steps:  # a model needs time to adapt to the teacher's batches
+            plain_steps *= 2
         self._passes = Passes(rows, batch_size, self._plan.draws, plain_steps, seed)
         self._choosing: Choosing | None = None
         self._step = 0
@@ -167,7 +169,7 @@ class TeacherLoader:
         """The batch, its own labels, and those to teach."""
         rows, plain = self._passes.draw(step), step < self._passes.plain_steps
         if not plain or self._choosing is None:
-            logits = batches.logits_of("model", self.model, candidates, self._forward)
+            logits = running.logits_of("model", self.model, candidates, self._forward)
         choosing = self._choosing = self._choosing or self._begin(logits.shape[1])
         y = batches.labels_of(candidates, len(choosing.class_counts))
         choosing.meet(rows, y)

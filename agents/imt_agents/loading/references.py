@@ -10,7 +10,7 @@ from scipy.special import log_softmax
 from torch import nn
 from torch.utils.data import Subset
 
-from imt_agents.loading import batches
+from imt_agents.loading import batches, running
 from imt_agents.loading.passes import HELD_OUT, generator
 from imt_agents.loading.proxy import Loop, trained_copy
 from imt_agents.seeds import seeded
@@ -24,7 +24,7 @@ class Known:
     """Logits for every row."""
 
     def __init__(self, logits: Any, rows: int) -> None:
-        self.logits = batches.checked_logits("reference", to_numpy(logits))
+        self.logits = running.checked_logits("reference", to_numpy(logits))
         if len(self.logits) != rows:
             raise TeachingError(f"The reference needs logits for each of {rows} rows.")
 
@@ -41,7 +41,7 @@ class Known:
 class Scored:
     """A fixed model, which scores each row when it is first drawn."""
 
-    def __init__(self, model: nn.Module, rows: int, call: batches.Call) -> None:
+    def __init__(self, model: nn.Module, rows: int, call: running.Call) -> None:
         self.model, self.call = model, call
         self.seen, self.logits = np.zeros(rows, bool), np.zeros((rows, 0), np.float16)
 
@@ -55,7 +55,7 @@ class Scored:
 
     def score(self, batch: Any, own: np.ndarray) -> np.ndarray:
         """With the largest at 0, where half precision is finest."""
-        logits = _matching(batches.logits_of("reference", self.model, batch, self.call), own)
+        logits = _matching(running.logits_of("reference", self.model, batch, self.call), own)
         return (logits - logits.max(1, keepdims=True)).clip(-1e4)
 
     def state_dict(self) -> dict[str, Any]:
@@ -92,7 +92,7 @@ class Validated:
         if self.helper is None:
             self.helper = Scored(trained_copy(self.loop, self.rest), self.rows, self.loop.call)
         if step % REFIT_EVERY == 0 or not self.weights:
-            logits = batches.logits_of("model", self.loop.model, self.held_out, self.loop.call)
+            logits = running.logits_of("model", self.loop.model, self.held_out, self.loop.call)
             y = batches.labels_of(self.held_out, logits.shape[1])
             self.weights = best_blend(y, logits, self.helper.score(self.held_out, logits))
         return self.weights[0] * own + self.weights[1] * self.helper(step, batch, rows, own)
@@ -105,7 +105,7 @@ class Validated:
 
     def load_state_dict(self, state: dict[str, Any]) -> None:
         if "proxy" in state:
-            proxy = copy.deepcopy(batches.unwrapped(self.loop.model))
+            proxy = copy.deepcopy(running.unwrapped(self.loop.model))
             proxy.load_state_dict(state["proxy"])
             self.helper = Scored(proxy, self.rows, self.loop.call)
         if state and self.helper:

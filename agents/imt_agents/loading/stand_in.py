@@ -60,7 +60,7 @@ class LoopMoment(Moment):
         rows: Array,
         y: Array,
         logits: Array,
-        reference: Array,
+        reference: Array | None,
         history: History,
     ) -> None:
         """`rows` is (C, 1), and `y`, `logits` and `reference` are (K, C, 1)."""

@@ -55,6 +55,7 @@ def accuracy(teacher, train, test, steps, optimizer, seed):
         (2000, 4, "pairwise", 10, "Adam"),
         (2000, 4, "tail", 2, "momentum"),
         (2000, 4, "clean", 100, "momentum"),
+        (2000, 3, "uniform", 2, "Adam"),
     ],
 )
 def test_the_general_teacher_does_no_harm(digits, rows, passes, labels, classes, optimizer):
@@ -104,3 +105,23 @@ def test_a_student_that_only_guesses_is_taught_the_given_labels(digits):
     rows = TensorDataset(*digits, digits[1])
     loader = TeacherLoader(nn.Linear(49, 10), rows, 20, teacher=Credulous, plain_steps=0)
     assert np.mean([(y.argmax(1) == given).float().mean() for _, y, given in loader]) > 0.95
+
+
+def relabelled_share(model, x, y, steps):
+    """In the last 20 steps, under a teacher that would teach the model its own opinions."""
+    loader = TeacherLoader(model, TensorDataset(x, y, y), steps, teacher=Credulous, plain_steps=0)
+    shares = [1 - F.nll_loss(-taught, given) for _, taught, given in loader]
+    return np.mean(shares[-20:])
+
+
+@pytest.mark.parametrize(
+    ("wrong", "pairwise", "steps", "free"),
+    [(0.3, False, 400, True), (0.3, True, 40, False), (0, False, 40, True), (0, False, 400, False)],
+)
+def test_a_teacher_is_free_only_with_fresh_rows_or_random_errors(wrong, pairwise, steps, free):
+    true = torch.arange(1000) % 10
+    given = with_wrong_labels(true.numpy(), wrong, np.random.default_rng(0), pairwise)
+    logits = 3 * F.one_hot(true) + 2 * pairwise * F.one_hot((true + 1) % 10)
+    logits = logits + 0.3 * torch.randn(1000, 10, generator=torch.Generator().manual_seed(0))
+    share = relabelled_share(nn.Identity(), logits, torch.tensor(given), steps)
+    assert share > 0.2 if free else share < 1e-6

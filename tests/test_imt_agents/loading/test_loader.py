@@ -83,7 +83,7 @@ def test_a_blend_recovers_the_weights_that_made_the_labels():
 @pytest.mark.filterwarnings("ignore:.*torch.jit")
 def test_a_scripted_model_is_left_in_training_mode(general):
     model = torch.jit.script(network().append(nn.Dropout()))
-    list(TeacherLoader(model, DATA, 1, teacher=general, plain_steps=0))
+    list(TeacherLoader(model, DATA, 1, teacher=general, plain_steps=0, validation=CLEAN))
     assert (model(X[:50]) == 0).float().mean() > 0.3
 
 
@@ -104,6 +104,13 @@ def test_a_short_run_is_plain_training_in_shuffled_passes(general):
     assert sorted(row[:64]) == sorted(row[64:]) == list(range(64)) != row[:64].tolist()
 
 
+@pytest.mark.parametrize(("steps", "scored"), [(9, 0), (10, 5 * 32)])
+def test_a_teacher_takes_over_only_for_as_many_steps_as_were_plain(steps, scored):
+    loader = TeacherLoader(network(), DATA, steps, 8, teacher="es", plain_steps=5)
+    assert len(list(loader)) == steps
+    assert loader.report().suspicion.count() == scored
+
+
 def test_its_order_is_not_that_of_the_users_own_generator_with_the_same_seed():
     rows = TensorDataset(X[:600], NOISY, Y[:600])
     for plain_steps in (0, 4):
@@ -114,16 +121,17 @@ def test_its_order_is_not_that_of_the_users_own_generator_with_the_same_seed():
 
 @pytest.mark.parametrize("told", [False, True])
 def test_given_the_same_candidates_and_noise_it_teaches_the_environments_batch(general, told):
-    target = {"target_model": nn.Linear(64, 10)} if told else {"standardize": False}
+    student = trained(60, teacher="sgd")[1].model
+    target = {"target_model": copy.deepcopy(student)} if told else {"standardize": False}
     task = Task.from_arrays(
-        X[:600], NOISY, x_val=X[600:620], y_val=Y[600:620], student=network(), **target
+        X[:600], NOISY, x_val=X[600:620], y_val=Y[600:620], student=student, **target
     )
     knowledge = "omniscient" if told else "hidden_target"
     env = make("Curate", task=task, knowledge=knowledge, batch_size=8, horizon=30, lr=0.1)
     choosing = Choosing(make_plan(general, 8, 600), stand_in_options(10, 30, 8, told), 600, 0)
     labels = np.eye(10)[NOISY]
     choosing.meet(np.arange(600), labels)
-    observation = env.reset(seed=0)[0]
+    observation, spreads = env.reset(seed=0)[0], []
     for step in range(30):
         rows, moment = env.view.rows[0], env.view.core
         logits, noise = moment.forward.outputs[..., 0].T, moment.row_history.noise[:, 0]
@@ -133,6 +141,8 @@ def test_given_the_same_candidates_and_noise_it_teaches_the_environments_batch(g
         x, y, weight = env.last_batch
         np.testing.assert_equal(x, task.x_train[rows[places]])
         np.testing.assert_allclose(taught, y * weight[:, None], atol=1e-5)
+        spreads.append(weight.std())
+    assert max(spreads) > 0.1  # the guards did not keep every batch plain
 
 
 @pytest.mark.parametrize("validation", [None, CLEAN])

@@ -63,7 +63,7 @@ def test_select_teaches_the_highest_scores(candidates):
 @pytest.mark.parametrize("capability", ["Label", "Mixup", "Select"])
 def test_the_layout_places_every_column_once(capability, whole_batch):
     spec = make(capability, "softmax", whole_batch=whole_batch, batch_size=2).teacher_spec
-    shared, examples, actions, _ = spec.layout
+    shared, examples, actions, *_ = spec.layout
     own = examples if whole_batch else actions
     assert sorted([*shared, *own.ravel()]) == list(range(spec.observation_space.shape[0]))
     groups = np.char.partition(spec.feature_names, "[")[:, 0]
@@ -77,12 +77,12 @@ def test_the_layout_places_every_column_once(capability, whole_batch):
 
 @pytest.mark.parametrize("kind", ["logistic", "softmax"])
 def test_curate_follows_its_recipe(kind):
-    env = make("Curate", kind, batch_size=2, candidates=3, knowledge="hidden_target", init="random")
-    observation, _ = env.reset(seed=0)
+    env = make("Curate", kind, batch_size=2, candidates=3, knowledge="hidden_target")
+    observation, _ = env.reset(seed=0, options={"w0": env.task.w_star / 2})
     env.action_space.seed(0)
     task, seen, taught, checked = env.task, {}, {}, 0
     pool_y = np.delete(task.y_train, task.held_out)
-    disputes, predictions = [], []
+    disputes, scatters, predictions, trusts = [], [], [], []
     for _ in range(12):
         rows, x = env.view.rows[0].tolist(), env.view.examples.x[0]
         z = torch_twin(task, env.weights)(torch.tensor(np.array(x))).detach().numpy()
@@ -100,10 +100,11 @@ def test_curate_follows_its_recipe(kind):
         loss, other = -np.log((p * y).sum(1)), -np.log((q * y).sum(1))
         fading = 0.9 ** np.arange(len(disputes))[::-1]
         disputed = np.average(disputes, weights=fading) if disputes else 1
+        scattered = np.average(scatters, weights=fading) if scatters else 1
         wrong = np.clip(disputed, 0.005, 0.5)
         likelihood = (1 - wrong) * y + wrong / classes
         lean = (times / (2 * times + 2))[:, None]
-        posterior = p ** (1 - lean) * q**lean * likelihood ** (16 / (16 + times**2))[:, None]
+        posterior = p ** (1 - lean) * q**lean * likelihood ** (256 / (256 + times**2))[:, None]
         posterior /= posterior.sum(1, keepdims=True)
         share = y @ np.bincount(pool_y) / len(pool_y)
         expected = [
@@ -128,18 +129,25 @@ def test_curate_follows_its_recipe(kind):
         a, noise = action.reshape(3, 6).astype(float), env.view.core.row_history.noise[:, 0]
         class_means = [a[pool_y[rows] == label, 0].mean() for label in pool_y[rows]]
         score = a[:, 0] - min(4 * share.mean(), 1) * np.array(class_means)
-        best = np.argsort(-(6 * score + noise - times))[:2]
-        sources = [y, q, softmax(2 * np.log(posterior), 1), posterior]
+        trust = np.interp(disputed / (1 - 1 / classes), (0.65, 0.9), (1, 0))
+        trust *= np.interp(disputed - scattered, (0.1, 0.22), (1, 0))
+        fresh = np.interp(times.mean(), (1, 3), (1, 0))
+        trust *= max(fresh, np.interp(scattered, (0.02, 0.08), (0, 1)))
+        trusts.append(trust)
+        best = np.argsort(-(trust * (6 * score + noise) - times), kind="stable")[:2]
+        sources = [y, posterior, softmax(2 * np.log(posterior), 1), posterior]
         label = np.einsum("cs,sck->ck", softmax(6 * a[:, 1:5], 1), sources)[best]
-        given = np.interp(disputed / (1 - 1 / classes), (0.65, 0.9), (0, 1))
+        given = 1 - trust
         if predictions:
             ratio = y @ np.average(predictions, 0, fading) / share
-            given = np.maximum(given, np.interp(ratio, (0.5, 0.8), (1, 0)))[best, None]
+            given = 1 - trust * np.interp(ratio, (0.5, 0.8), (0, 1))[best, None]
         predictions.append(p.mean(0))
         label = given * y[best] + (1 - given) * label
         sureness = np.maximum(q.max(1) - q.max(1).mean(), 0) + 1e-6
         disputes.append(np.average(q.argmax(1) != pool_y[rows], weights=sureness))
-        weight = np.exp(1.5 * a[best, 5])
+        last_of_three = (q.argmin(1) == pool_y[rows]) * (classes == 3)
+        scatters.append(2 * np.average(last_of_three, weights=sureness))
+        weight = np.exp(1.5 * trust * a[best, 5])
         observation = env.step(action)[0]
         wanted = x[best], label[:, 1] if kind == "logistic" else label, weight / weight.mean()
         for ours, theirs in zip(env.last_batch, wanted, strict=True):
@@ -148,6 +156,7 @@ def test_curate_follows_its_recipe(kind):
         seen |= {row: (mean, k + 1) for row, mean, (_, k) in zip(rows, average, past, strict=True)}
         taught |= {rows[i]: times[i] + 1 for i in best}
     assert checked > 5
+    assert min(trusts) == 0 < max(trusts)
 
 
 @pytest.mark.parametrize("capability", ["Curate", "Label"])

@@ -37,7 +37,7 @@ def draw_lesson(config: Config, rng: np.random.Generator) -> Lesson:
         ("adam", between(0.015, 0.045)) if rng.random() < 0.8 else ("momentum", between(0.05, 0.2))
     )
 
-    lr /= 5 if rng.random() < 0.1 else 1  # a slow student's opinions are worth less
+    lr /= 5 if rng.random() < 0.15 else 1  # a slow student's opinions are worth less
 
     def task() -> Task:
         mixture = Mixture(rng, classes, features)
@@ -45,7 +45,7 @@ def draw_lesson(config: Config, rng: np.random.Generator) -> Lesson:
         imbalance = between(2, 50) if rng.random() < 0.25 else 1
         x, y = mixture.sample(rows, imbalance)
         shares = np.bincount(y) ** TAIL
-        y = with_wrong_labels(y, wrong, rng, rng.random() < 0.25)
+        y = with_wrong_labels(y, wrong, rng, rng.random() < 0.15)
         y[:classes] = np.arange(classes)  # these rows keep their labels, so each class still occurs
         x_val, y_val = mixture.of_classes(
             rng.choice(classes, VALIDATION_ROWS, p=shares / shares.sum())

@@ -5,7 +5,6 @@ by ±σ·ε, so the gap in their returns is due to ε alone.
 """
 
 import dataclasses
-import math
 from dataclasses import dataclass
 from typing import Any
 
@@ -24,6 +23,7 @@ from imt_agents.teachers.settings import check_settings
 from imt_gym import Spec, TeachingError, View
 from imt_gym.arrays import Array, to_numpy
 from imt_gym.errors import as_names, check_count, check_memory, check_number
+from imt_gym.students.optimizers import SCHEDULES
 
 
 @dataclass(frozen=True)
@@ -135,7 +135,7 @@ class Evolution(GradientLearner):
         # Each job has its own scale, or tasks with much to gain would drown out the others.
         gaps = gaps.reshape(self.settings.groups, -1)
         gaps = (gaps / (np.sqrt(np.mean(gaps**2, 1))[:, None] + 1e-30)).clip(-3, 3).ravel()
-        fall = 0.07 + 0.93 * (1 + math.cos(math.pi * share_done)) / 2
+        fall = 0.07 + 0.93 * SCHEDULES["cosine"](share_done, 1)
         self.optimizer.param_groups[0]["lr"] = self.learning_rate * fall
         self.weights.grad = torch.tensor(-gaps @ noise / len(gaps)).to(self.weights)
         self.optimizer.step()
