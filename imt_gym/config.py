@@ -21,6 +21,7 @@ CHOICES: dict[str, Any] = {
     "schedule": SCHEDULES,
     "teacher_features": ("same", "rotated", "projected"),
     "answers": ("real", "sign"),
+    "ask": ("taught", "drawn"),
     "validate_on": ("held_out", "all"),
 }
 
@@ -53,6 +54,10 @@ class Config:
     warmup: float = 0.0
     class_weight: tuple[float, ...] | str | None = None
     validate_every: int | None = None
+    queries: float | None = None
+    ask: str = "taught"
+    assumed_lr: float | None = None
+    assumed_optimizer: str | None = None
 
     def __post_init__(self) -> None:
         for name, choices in CHOICES.items():
@@ -86,8 +91,22 @@ class Config:
             )
         if self.teacher_features != "same" and self.knowledge != "hidden_student":
             raise TeachingError("teacher_features needs knowledge='hidden_student'.")
+        self._check_hidden_student()
         if self.device is not None:
             _check_device(self.device)
+
+    def _check_hidden_student(self) -> None:
+        for name in ("queries", "assumed_lr", "assumed_optimizer"):
+            if getattr(self, name) is not None and "weights" in KNOWLEDGE[self.knowledge]:
+                raise TeachingError(f"{name} needs knowledge='hidden_student' or 'hidden_both'.")
+        if self.queries is not None:
+            check_number("queries, the budget for each step,", self.queries, 0, 1e6)
+            if self.whole_batch:
+                raise TeachingError("queries needs steps of one example: leave whole_batch unset.")
+        if self.assumed_lr is not None:
+            check_number("assumed_lr", self.assumed_lr, 1e-30, 1e6)
+        if self.assumed_optimizer is not None:
+            check_choice("assumed_optimizer", self.assumed_optimizer, OPTIMIZERS)
 
 
 OPTIONS = tuple(item.name for item in fields(Config))[2:]

@@ -67,14 +67,27 @@ def make_lesson(tasks: tuple[Task, ...], config: Config) -> Lesson:
     if config.teacher_features != "same":
         lesson.require("teacher_features", "linear", "one_task")
         lens = make_lens(config.teacher_features, data.input_size)
-        same = dataclasses.replace(config, teacher_features="same")
-        seen = make_lesson((seen_through(data.task, lens),), same)
+        seen = make_lesson((seen_through(data.task, lens),), _as_assumed(config))
         lesson = dataclasses.replace(lesson, lens=lens, through_lens=seen)
+    elif config.assumed_lr or config.assumed_optimizer:
+        lesson = dataclasses.replace(lesson, through_lens=make_lesson(tasks, _as_assumed(config)))
     features = default_features(lesson) if config.features is None else config.features
     for name in features:
         lesson.require(f"The feature {name!r}", *FEATURES[name].needs)
     columns = sum(width(lesson, name) for name in features)
     return dataclasses.replace(lesson, features=features, columns=columns)
+
+
+def _as_assumed(config: Config) -> Config:
+    """The options as the teacher takes them to be."""
+    return dataclasses.replace(
+        config,
+        teacher_features="same",
+        lr=config.assumed_lr or config.lr,
+        optimizer=config.assumed_optimizer or config.optimizer,
+        assumed_lr=None,
+        assumed_optimizer=None,
+    )
 
 
 def vary(lesson: Lesson, **options: Any) -> Lesson:

@@ -33,6 +33,7 @@ NEEDS = {
     "plain": "a student that takes a plain SGD step on each example: no momentum, Adam or batches",
     "one_task": "a single task, not a list of them",
     "real_answers": "real-valued answers to its queries: answers='real'",
+    "queries": "a hidden student's answers: set queries=1, or another budget for each step",
     "same_features": "the teacher to see the student's own features: teacher_features='same'",
     "discrete": "discrete actions",
     "continuous": "continuous actions: a synthesis environment, or the option continuous=True",

@@ -12,10 +12,10 @@ from imt_gym.arrays import Array, cast, dot, lazy, namespace, read_only, to_nump
 from imt_gym.batch import Batch, student_first
 from imt_gym.classroom import Lesson, Moment, scoring
 from imt_gym.classroom.draw import Draw
+from imt_gym.classroom.queries import answer
 from imt_gym.classroom.scoring import greedy_goal
 from imt_gym.errors import TeachingError, check_choice
 from imt_gym.observations import FEATURES, Layout, feature_names, layout, observation_space
-from imt_gym.students.base import run
 
 
 class Spec:
@@ -30,11 +30,8 @@ class Spec:
         self.features = lesson.features
         self.capability = lesson.config.capability
         self.knowledge = lesson.config.knowledge
-        self.lr, self.horizon, self.batch_size = (
-            lesson.rule.lr,
-            lesson.rule.horizon,
-            lesson.rule.batch_size,
-        )
+        rule = self.lesson.rule
+        self.lr, self.horizon, self.batch_size = rule.lr, rule.horizon, rule.batch_size
         self.weight_count = self.lesson.student.size
         self.steps = lesson.steps
         """The length of an episode: horizon × batch_size or, on whole batches, horizon."""
@@ -170,16 +167,23 @@ class View:
             raise TeachingError(
                 f"Rows must be whole numbers below the pool's {lesson.data.pool_size}."
             )
+        if inputs.shape[1] > (left := self.queries_left.min()):
+            raise TeachingError(
+                f"This asks {inputs.shape[1]} queries, and {left:g} of the episode's "
+                f"{lesson.query_budget} are left. Check view.queries_left, or raise `queries`."
+            )
         self._queries += inputs.shape[1]
-        outputs = run(
-            lesson.student, moment.state.weights, inputs, moment.state.carried
-        ).outputs.swapaxes(0, 2)
-        return outputs if lesson.config.answers == "real" else namespace(outputs).sign(outputs)
+        return answer(lesson, moment.state, inputs).swapaxes(0, 2)
 
     @property
     def queries(self) -> Array:
         """How many queries each student has answered in this episode."""
         return self._queries.copy()
+
+    @property
+    def queries_left(self) -> Array:
+        """How many more it will answer: infinity, without the option `queries`."""
+        return self.lesson.query_budget - self._queries
 
     def imagine(self, weights: Array) -> Moment:
         """This step in the pure core, with the teacher's own guess (P, N) at the weights."""

@@ -10,13 +10,27 @@ if TYPE_CHECKING:
     from imt_agents.evaluation.result import Result
     from imt_agents.evaluation.scoring import evaluate
     from imt_agents.loading.loader import TeacherLoader
+    from imt_agents.teachers.sb3.policies import ScorerDqnPolicy, ScorerPolicy
     from imt_agents.training.distillation import distil
     from imt_agents.training.training import train
 
-__all__ = ["Result", "TeacherLoader", "animate", "compare", "distil", "evaluate", "load", "train"]
+__all__ = [
+    "Result",
+    "ScorerDqnPolicy",
+    "ScorerPolicy",
+    "TeacherLoader",
+    "animate",
+    "compare",
+    "distil",
+    "evaluate",
+    "load",
+    "train",
+]
 
 _HOMES = {
     "Result": "evaluation.result",
+    "ScorerDqnPolicy": "teachers.sb3.policies",
+    "ScorerPolicy": "teachers.sb3.policies",
     "TeacherLoader": "loading.loader",
     "animate": "evaluation.animation",
     "compare": "evaluation.comparison",

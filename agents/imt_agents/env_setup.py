@@ -49,7 +49,8 @@ class EnvSetup:
     def omniscient_options(self) -> dict[str, Any]:
         """What to change for a teacher to be told everything, on the same episodes and reward."""
         same = {"init": self.config.init, "reward": self.config.reward}
-        return same | {"knowledge": "omniscient", "teacher_features": "same"}
+        unset = dict.fromkeys(("queries", "assumed_lr", "assumed_optimizer"))
+        return same | unset | {"knowledge": "omniscient", "teacher_features": "same"}
 
     @lazy
     def lesson(self) -> Lesson:

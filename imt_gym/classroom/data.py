@@ -51,6 +51,7 @@ class TaskData:
             "least_squares": self.student.kind == "least_squares",
             "one_task": len(tasks) == 1,
             "real_answers": config.answers == "real",
+            "queries": config.queries is not None,
             "same_features": config.teacher_features == "same",
             "numpy": self.device is None,
             "target_weights": not self.task.target.in_outputs,

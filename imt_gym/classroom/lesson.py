@@ -1,5 +1,6 @@
 """The constants of an environment. `imt_gym.lessons` builds them from its options."""
 
+import math
 from dataclasses import dataclass
 from typing import Any
 
@@ -42,8 +43,20 @@ class Lesson:
 
     @lazy
     def as_teacher_sees(self) -> "Lesson":
-        """The lesson in the teacher's own features z, with its own optimum v*."""
+        """In the teacher's own features z, with its own optimum v*, and with what it assumes."""
         return self.through_lens or self
+
+    @lazy
+    def query_budget(self) -> float:
+        """How many queries a student answers in one episode."""
+        each = self.config.queries
+        return math.inf if each is None else math.floor(each * self.steps + 1e-9)
+
+    @lazy
+    def questions(self) -> int:
+        """The most that the environment itself asks at one step."""
+        possible = self.capability.draws + (self.config.ask == "taught")
+        return max(min(math.ceil(self.config.queries or 0), possible), 1)
 
     def require(self, who: str, *needs: str) -> None:
         require(who, needs, self.provides)

@@ -9,11 +9,12 @@ from imt_gym.arrays import Array, cast, contiguous, dot, lazy, namespace, read_o
 from imt_gym.batch import Batch
 from imt_gym.classroom.beliefs import Beliefs, beliefs
 from imt_gym.classroom.capability import Examples, Predicted
-from imt_gym.classroom.history import History, RowHistory
+from imt_gym.classroom.history import Answers, History, RowHistory
 from imt_gym.classroom.lesson import Lesson
 from imt_gym.classroom.probe import Probe, Repeated, labelled, probe, repeated
 from imt_gym.classroom.state import State
 from imt_gym.classroom.update import update
+from imt_gym.errors import TeachingError
 from imt_gym.students import Forward
 from imt_gym.students.base import run
 from imt_gym.students.losses import correct, smooth_error
@@ -159,8 +160,9 @@ class Moment(Predicted):
     def row_history(self) -> RowHistory:
         """Outside an episode, every row is new."""
         zeros, classes = 0 * self.y[0], self.lesson.loss.classes
+        shares, unknown = zeros + 1 / classes, namespace(zeros).stack([zeros[0] + 1] * classes)
         return self.history.rows or RowHistory(
-            0 * self.y, zeros, zeros, zeros + 1 / classes, zeros, zeros[0] + 1, zeros[:1] + 1
+            0 * self.y, zeros, zeros, shares, zeros, unknown[0], unknown[0], unknown
         )
 
     @lazy
@@ -178,6 +180,20 @@ class Moment(Predicted):
     @lazy
     def _logits(self) -> Array:
         return contiguous(self.forward.outputs)
+
+    # Of a hidden student
+
+    @property
+    def answers(self) -> Answers:
+        if self.history.answers is None:
+            raise TeachingError("The environment asks only if `features` has a group of answers.")
+        return self.history.answers
+
+    @lazy
+    def estimated(self) -> "Moment":
+        """This moment, with the estimate in the student's place."""
+        assert self.answers.estimate is not None
+        return Moment(self.lesson.as_teacher_sees, self.answers.estimate, self.rows)
 
     # Where the students stand
 

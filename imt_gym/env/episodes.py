@@ -4,7 +4,7 @@ The single, vector and SB3 environments are all thin layers over this class.
 """
 
 from collections import deque
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import partial
 from typing import Any
 
@@ -14,10 +14,12 @@ from numpy.typing import NDArray
 from imt_gym.arrays import Array, dot, lazy, namespace, to_numpy
 from imt_gym.batch import Batch, student_first
 from imt_gym.classroom import AS_DRAWN, Lesson, Moment, State, step, streams
+from imt_gym.classroom.moment import NO_HISTORY
 from imt_gym.datasets import load_tasks
 from imt_gym.datasets.checks import as_weights
 from imt_gym.datasets.task import Task
 from imt_gym.env.actions import ActionChecker
+from imt_gym.env.asking import Asking
 from imt_gym.env.remembering import Remembering
 from imt_gym.errors import TeachingError, check_choice, check_count, check_memory
 from imt_gym.lessons import make_config, make_lesson
@@ -48,6 +50,9 @@ class Episodes:
         self.queries = np.zeros(students, np.int64)
         self.taught: deque[Batch] = deque(maxlen=lesson.rule.period)
         self.memory = Remembering(lesson, students) if Remembering.is_needed(lesson) else None
+        self.asking = Asking(lesson, self.queries) if Asking.is_needed(lesson) else None
+        self.on_step: Callable[[int], None] | None = None
+        """Called with the number of students, before each step."""
         # Ends are kept as times on one clock, so that an ordinary step compares just two integers.
         self.clock = self.next_end = 0
         self.began, self.ends = np.zeros((2, students), np.int64)
@@ -91,6 +96,8 @@ class Episodes:
         self.began[chosen] = self.clock
         if self.memory:
             self.memory.restart(chosen, keys)
+        if self.asking:
+            self.asking.restart(chosen, state, self.stream.rows, self.clock - self.began)
         self._arrive(state, self.stream.rows)
         self.end_after(min(self.lesson.steps, self.max_steps or MAX_SEED), chosen)
 
@@ -109,12 +116,17 @@ class Episodes:
         """`step`, without the cost of the rewards."""
         before = self.moment
         checked = actions if actions is AS_DRAWN else self.check_actions(actions)
+        if self.on_step:
+            self.on_step(self.students)
         state = step(self.lesson, before.state, before.rows, checked, before)
         if self.memory:
             self.memory.record(before, checked)
         self.taught.append(state.taught)  # type: ignore[arg-type]
         self.clock += 1
-        self._arrive(state, self.stream.advance())
+        rows = self.stream.advance()
+        if self.asking:
+            self.asking.follow(before, checked, state, rows, self.clock - self.began)
+        self._arrive(state, rows)
 
     def observe(self) -> Array:
         return observe(self.moment)
@@ -185,11 +197,12 @@ class Episodes:
         return named(to_numpy(carried[0]).T) if named else {}
 
     def _arrive(self, state: State, rows: Array) -> None:
-        if self.memory is None:
-            self.moment = Moment(self.lesson, state, rows)
-        else:
+        history = NO_HISTORY
+        if self.memory:
             history = self.memory.history(state, rows, self.clock - self.began)
-            self.moment = Moment(self.lesson, state, rows, history)
+        if self.asking:
+            history = history._replace(answers=self.asking.latest)
+        self.moment = Moment(self.lesson, state, rows, history)
 
     @lazy
     def _targets(self) -> Array:

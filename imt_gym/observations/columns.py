@@ -26,18 +26,21 @@ class Layout(NamedTuple):
     in `examples`, and this is (examples, actions, columns)."""
     groups: dict[str, slice]
     """Where each of `features` lies."""
+    ordered: bool
+    """Whether an action's number always means the same thing, unlike a candidate's."""
 
 
 def blocks(lesson: Lesson, feature: str) -> tuple[int, int]:
     """How many things a group describes, and with how many columns each."""
-    draws = lesson.capability.draws
+    draws, seen = lesson.capability.draws, lesson.as_teacher_sees
     return {
         "one": (1, 1),
-        "weights": (1, lesson.student.size),
+        "weights": (1, seen.student.size),
+        "questions": (1, lesson.questions * (1 + seen.data.input_size + lesson.loss.outputs)),
         "summary": (1, SHARED_COLUMNS),
         "options": (lesson.capability.option_count, 1),
         "draws": (draws, 1),
-        "inputs": (draws, lesson.as_teacher_sees.data.input_size),
+        "inputs": (draws, seen.data.input_size),
         "labels": (draws, lesson.loss.outputs),
         "candidates": (draws, ROW_COLUMNS),
     }[FEATURES[feature].width]
@@ -62,7 +65,7 @@ def layout(lesson: Lesson) -> Layout:
             np.arange(start, start + count * each).reshape(count, each),
             start + count * each,
         )
-        of_draws = kind not in ("one", "weights", "summary", "options")
+        of_draws = kind not in ("one", "weights", "summary", "questions", "options")
         of_candidates = of_draws and "selection" in lesson.provides and capability.options_are_drawn
         if kind == "options" or of_candidates:
             actions.append(columns)
@@ -73,7 +76,8 @@ def layout(lesson: Lesson) -> Layout:
     by_action = np.hstack(actions)
     if whole:
         by_action = by_action.reshape(options // members, members, -1).swapaxes(0, 1)
-    return Layout(np.concatenate(shared), np.hstack(examples), by_action, groups)
+    ordered = not ("selection" in lesson.provides and capability.options_are_drawn)
+    return Layout(np.concatenate(shared), np.hstack(examples), by_action, groups, ordered)
 
 
 def feature_names(lesson: Lesson) -> tuple[str, ...]:

@@ -107,6 +107,19 @@ def scores(moment: Moment) -> Array:
     return (values.mean(0) - values) * (2 / unit)
 
 
+def answers(moment: Moment) -> Array:
+    """For each of this step's questions: whether it was asked, its input, and the answer."""
+    (asked, x, given, _), data = moment.answers, moment.lesson.as_teacher_sees.data
+    scale = 4 * data.label_scale if "real_answers" in data.provides else 1
+    parts = asked[None], x / data.input_scale, given / scale
+    return outputs.by_example(namespace(x).concatenate(parts))
+
+
+def of_the_estimate(feature: Feature) -> Feature:
+    needs = (*(need for need in feature.needs if need != "weights"), "queries", "linear")
+    return Feature(lambda moment: feature.compute(moment.estimated), feature.width, needs)
+
+
 BOTH = ("weights", "target")
 IN_WEIGHTS = (*BOTH, "target_weights")
 FEATURES = {
@@ -137,7 +150,17 @@ FEATURES = {
     "confidence": Feature(outputs.confidence, "draws", ("weights", "classes")),
     "curation": Feature(outputs.curation, "candidates", ("row_history",)),
     "curation_summary": Feature(outputs.curation_summary, "summary", ("row_history",)),
+    "answers": Feature(answers, "questions", ("queries",)),
 }
+ESTIMATED = (
+    "scaled_displacement",
+    "distance",
+    "usefulness",
+    "difficulty",
+    "alignment",
+    "prediction",
+)
+FEATURES |= {f"estimated_{name}": of_the_estimate(FEATURES[name]) for name in ESTIMATED}
 
 
 def in_output_space(lesson: Lesson) -> bool:
@@ -171,6 +194,7 @@ def default_features(lesson: Lesson) -> tuple[str, ...]:
             names += ["example", "label"]
         if "validation" in has or lesson.rule.strategies:
             names += ["alignment", "loss", "margin", "validation_loss"]
+    names += ["answers", *(f"estimated_{name}" for name in ESTIMATED)]
     return tuple(name for name in [*names, "budget"] if has.issuperset(FEATURES[name].needs))
 
 

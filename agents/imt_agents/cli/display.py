@@ -56,7 +56,7 @@ def show_scores(scores: dict[str, Any], as_json: bool) -> None:
         return
     teachers, reference = scores["teachers"], scores["reference"]
     first = next(iter(teachers.values()))
-    lead = scores["headline"]
+    lead, tuned = scores["headline"], scores.get("tuned")
     estimates = {lead: lead, f"{lead}_gap": f"minus {reference.split()[0]}'s"}
     extras = [name for name in EXTRAS if name in first and name != lead][
         : 2 - (lead != "mean_dist")
@@ -72,7 +72,8 @@ def show_scores(scores: dict[str, Any], as_json: bool) -> None:
         *(Column(name, justify="right") for name in estimates.values()),
         *(Column(EXTRAS.get(name, name), justify="right") for name in extras),
         title=Text(f"{scores['env']}: the same {scores['episodes']} unseen episodes"),
-        caption=f"{'Higher' if higher else 'Lower'} is better. ± gives the 95% bootstrap interval.",
+        caption=f"{'Higher' if higher else 'Lower'} is better. ± gives the 95% bootstrap interval."
+        + ("\nTuned: lr={lr:.3g}, schedule={schedule}.".format(**tuned) if tuned else ""),
         box=box.SIMPLE_HEAD,
         pad_edge=False,
         collapse_padding=True,
@@ -104,7 +105,7 @@ def show_table(title: str, rows: list[list[str]]) -> None:
     )
     table = Table(*columns, box=box.SIMPLE_HEAD, pad_edge=False, collapse_padding=True)
     for row in rows[1:]:
-        table.add_row(*(Text(cell.replace(" [", "\n[")) for cell in row))
+        table.add_row(*(Text(cell.replace(" [", "\n[").replace(" (", "\n(")) for cell in row))
     Console().print(Text(title), table)
 
 

@@ -7,7 +7,7 @@ from typing import Annotated, Literal
 
 import tyro
 
-from imt_agents.cli.arguments import Count, Source, say, say_notes
+from imt_agents.cli.arguments import Count, Pairs, Source, parse, say, say_notes
 from imt_agents.experiments.suite import AGENTS
 from imt_gym import TeachingError
 from imt_gym.datasets import load_tasks
@@ -22,6 +22,7 @@ def benchmark(
     quick: bool = False,
     problems: tuple[str, ...] = (),
     seeds: Count = None,
+    set: Pairs = [],  # noqa: B006
     out: Path = Path("results/benchmark"),
     workers: Count = None,
     ray: Address = None,
@@ -33,8 +34,9 @@ def benchmark(
         add: More agents, such as file.py:Class.
         agents: The agents to run, in place of the usual ones.
         quick: Only the short problems, with 2 seeds.
-        problems: Only these problems; `imt-gym list` names them.
+        problems: Only these problems, or tiers: basic, hard, network. `imt-gym list` names them.
         seeds: Training seeds for each learner. By default 3.
+        set: Settings, for the agents that take them or for one, as in --set ppo.gamma=0.99.
         out: Finished jobs here are reused; the tables are rewritten for this run's selection.
         workers: Processes to use. By default one for each core that is allowed.
         ray: Run on the Ray cluster at this address.
@@ -42,13 +44,13 @@ def benchmark(
     """
     from imt_agents.cli.display import show_table
     from imt_agents.experiments.benchmark import benchmark as run
-    from imt_agents.experiments.report import result_tables
+    from imt_agents.experiments.report import main_tables
 
-    summary = run(out, agents + add, quick, seeds, problems, workers, ray, _say_job)
+    summary = run(out, agents + add, quick, seeds, problems, workers, ray, _say_job, parse(set))
     if json:
         print((out / "summary.json").read_text(encoding="utf-8"))
     else:
-        for title, rows in list(result_tables(summary).items())[:2]:
+        for title, rows in main_tables(summary).items():
             show_table(title, rows)
     if summary["refused"]:
         say(f"A blank is a problem that the agent cannot take on; {out / 'summary.json'} says why.")
@@ -71,7 +73,8 @@ def sweep(
     from imt_agents.experiments.sweep import sweep as run
 
     rows = run(file, out, workers, ray, _say_job, say_notes)
-    say(f"Results: {out / 'results.csv'}\nWatch:   tensorboard --logdir {out / 'jobs'}")
+    say(f"Results: {out / 'results.csv'}\nSummary: {out / 'summary.csv'}")
+    say(f"Watch:   tensorboard --logdir {out / 'jobs'}")
     if failures := sum("error" in row for row in rows):
         sys.exit(f"error: {failures} of {len(rows)} jobs failed; results.csv says why.")
 

@@ -9,6 +9,7 @@ import numpy as np
 from PIL import Image
 
 from imt_agents.evaluation.resolving import TeacherLike, resolve_teachers
+from imt_agents.evaluation.tuning import setup_for
 from imt_agents.protocol import next_actions
 from imt_agents.runs.identity import Classes
 from imt_agents.seeds import Purpose, first_seed, seeded
@@ -44,7 +45,7 @@ def animate(
     check_outputs([Path(path)])
     films = []
     for name, teacher, setup in resolve_teachers(teachers, env_id, env_kwargs, seed, agent):
-        episodes, renderer = setup.episodes(1), Renderer(name)
+        episodes, renderer = setup_for(teacher, setup).episodes(1), Renderer(name)
         episodes.reset(first_seed(Purpose.EVALUATION, seed))
         shown = set(np.linspace(0, setup.lesson.steps, frames).round().tolist())
         trail: list[np.ndarray] = []

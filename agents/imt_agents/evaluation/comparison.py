@@ -1,5 +1,6 @@
 """Teachers side by side on the same episodes, against the baselines, with confidence intervals."""
 
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -13,10 +14,12 @@ from imt_agents.evaluation.estimates import announce
 from imt_agents.evaluation.resolving import NamedTeacher, TeacherLike, resolve_teachers
 from imt_agents.evaluation.result import Result
 from imt_agents.evaluation.rollouts import episode_count, run_episodes, scoring_seconds
+from imt_agents.evaluation.tuning import at_best_rate
 from imt_agents.runs.identity import Classes
 from imt_agents.seeds import Purpose, first_seed
 from imt_agents.teachers.building import make_teacher
 from imt_agents.teachers.greedy.teacher import is_quick
+from imt_agents.teachers.registry import teacher_class
 from imt_gym.arrays import to_numpy
 
 RESAMPLES = 1000
@@ -32,6 +35,8 @@ class Comparison:
     """The baseline that differences are taken from."""
     guessing: dict[str, float]
     """The test scores of ignoring the input."""
+    tuned: dict[str, Any]
+    """The `lr` and `schedule` of sgd_tuned and greedy_tuned."""
 
     def as_json(self) -> dict[str, Any]:
         """Each teacher's scores, with 95% bootstrap intervals over the episodes."""
@@ -59,6 +64,7 @@ class Comparison:
         return about | {
             "reference": self.reference,
             "guessing": self.guessing,
+            "tuned": self.tuned,
             "teachers": teachers,
         }
 
@@ -108,10 +114,13 @@ def against_baselines(
     reference = baselines[0 if leads_with_test_scores(setup.lesson) else -1].name
     if announced:
         seconds = sum(scoring_seconds(*each[1:], episodes) for each in (*named, *baselines))
-        announce("Scoring", seconds * 1.4, "Fewer episodes would shorten it.")
+        announce("Scoring", seconds * 2, "Fewer episodes would shorten it.")
     if "selection" not in setup.lesson.provides or "one_example" in setup.lesson.provides:
         baselines.append(best_constant(setup))  # equal scores are only SGD again
-    kinds = {baseline.name: type(baseline.teacher) for baseline in baselines}
+    tuned = at_best_rate(setup)
+    for name, *rest in references(tuned):
+        baselines.append(NamedTeacher(re.sub(r"^\w+", r"\g<0>_tuned", name), *rest))  # type: ignore[arg-type]
+    kinds = {baseline.name: teacher_class(baseline.name.split()[0]) for baseline in baselines}
     results: dict[str, Result] = {}
     for name, teacher, own_setup in named:
         # A baseline's name is kept for the baseline itself.
@@ -122,7 +131,8 @@ def against_baselines(
     for name, teacher, own_setup in baselines:
         results[name] = results.get(name) or run_episodes(teacher, own_setup, episodes)
     guessing = Curves(setup.lesson).guessing()
-    return Comparison(setup.title, setup.seed, results, reference, guessing)
+    rate = {"lr": tuned.config.lr, "schedule": tuned.config.schedule}
+    return Comparison(setup.title, setup.seed, results, reference, guessing, rate)
 
 
 def references(setup: EnvSetup) -> list[NamedTeacher]:

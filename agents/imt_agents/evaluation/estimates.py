@@ -4,7 +4,7 @@ import sys
 import time
 
 from imt_agents.env_setup import EnvSetup
-from imt_agents.protocol import Learner, Teacher
+from imt_agents.protocol import Learner, Teacher, next_actions
 from imt_agents.teachers.greedy.teacher import Greedy
 from imt_agents.teachers.origin import BuiltinTeacher
 from imt_gym import AS_DRAWN
@@ -22,8 +22,10 @@ def seconds_per_step(teacher: Teacher, setup: EnvSetup, students: int) -> float:
     episodes, times = setup.episodes(students), list[float]()
     episodes.reset(0)
     while len(times) < min(TRIAL_STEPS, setup.lesson.steps) and sum(times[1:]) < TRIAL_SECONDS:
-        start, observations = time.perf_counter(), episodes.observe()
-        episodes.step(teacher.act(observations, episodes.view()) if stateless else AS_DRAWN)
+        start = time.perf_counter()
+        if not stateless:
+            episodes.observe()
+        episodes.step(next_actions(teacher, episodes) if stateless else AS_DRAWN)
         times.append(time.perf_counter() - start)
     return sorted(times)[(len(times) - 1) // 2] / students
 

@@ -1,14 +1,13 @@
 """Teaching curves."""
 
-import re
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
+from imt_agents.evaluation.colours import styles
 from imt_agents.evaluation.result import Result
 from imt_gym import TeachingError
 from imt_gym.errors import check_choice
@@ -24,12 +23,6 @@ TITLES = {
     "seconds": "the same, against time",
     "difficulty": "difficulty ‖g‖² of the example taught",
     "usefulness": "usefulness ⟨w − w*, g⟩ of the example taught",
-}
-BASELINE_STYLES: dict[str, dict[str, Any]] = {
-    "sgd": {"color": "0.15", "ls": "--"},
-    "greedy": {"color": "0.5"},
-    "constant": {"color": "0.6", "ls": ":"},
-    "reference": {"color": "k", "ls": ":"},
 }
 FLOOR = 1e-16
 
@@ -56,9 +49,10 @@ def curves_figure(
 
 
 def draw_curves(
-    axes: Axes, results: dict[str, Result], panel: str, colours: dict[str, str] | None = None
+    axes: Axes, results: dict[str, Result], panel: str, others: Sequence[str] = ()
 ) -> None:
-    lowest, highest = np.inf, 0.0
+    """`others` are the names in the rest of the figure."""
+    lowest, highest, style = np.inf, 0.0, styles({*results, *others})
     for name, result in results.items():
         values, steps = getattr(result, panel), result.curve_steps
         if panel == "seconds":
@@ -68,9 +62,7 @@ def draw_curves(
             steps = np.unique(np.linspace(0, values.shape[1] - 1, 1001).round().astype(int))
             values = values[:, steps].clip(FLOOR)
         low, middle, high = np.quantile(values, [0.25, 0.5, 0.75], axis=0)
-        baseline = re.sub(r" (\(omniscient\)|[-.\d]+)$", "", name).lower()
-        style = BASELINE_STYLES.get(baseline, {"color": (colours or {}).get(name)})
-        (line,) = axes.plot(steps, middle, **style)
+        (line,) = axes.plot(steps, middle, **style[name])
         axes.fill_between(steps, low, high, color=line.get_color(), alpha=0.15, lw=0)
         lowest, highest = np.nanmin([lowest, *middle]), np.nanmax([highest, *middle])
     if panel != "usefulness" and lowest > 0 and highest > 100 * lowest:

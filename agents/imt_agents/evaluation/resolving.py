@@ -10,7 +10,7 @@ from imt_agents.env_setup import EnvSetup
 from imt_agents.protocol import Saveable, Teacher
 from imt_agents.ready import PREFIX, locate
 from imt_agents.runs.folder import RunFolder
-from imt_agents.runs.identity import Classes, class_of
+from imt_agents.runs.identity import Classes, class_of, settings_of
 from imt_agents.seeds import seeded
 from imt_agents.teachers.building import check_fit, make_teacher
 from imt_agents.teachers.importing import beside
@@ -37,14 +37,17 @@ def load(folder: str | os.PathLike[str], agent: Classes = None, **env_kwargs: An
 
     Args:
         folder: A run folder, or a "ready:" name.
-        agent: For a teacher of your own, its class or "file.py:Class".
+        agent: For a teacher of your own, its class or "file.py:Class". For an SB3 agent, any
+            policy or features extractor of your own. It may be a list.
         env_kwargs: Options of the environment to change, for wherever the teacher is scored next.
     """
     run = RunFolder(locate(folder))
     kind = class_of(run, agent)
     setup = run.setup({"device": None} | run.own_student(env_kwargs))  # it may be from a GPU
     with seeded(setup.seed):
-        teacher, setup, settings = make_teacher(kind, setup, run.settings())
+        teacher, setup, settings = make_teacher(
+            kind, setup, settings_of(run, teacher_class(kind), agent), stored=True
+        )
     if hasattr(teacher, "learn"):
         if not isinstance(teacher, Saveable):
             raise TeachingError(
@@ -149,7 +152,7 @@ def _rebuilt(teacher: Any, origin: Origin, setup: EnvSetup) -> Any:
         return teacher
     seed = home.seed if learns else setup.seed
     with seeded(seed), beside(teacher), tempfile.TemporaryDirectory() as folder:
-        fresh: Any = make_teacher(type(teacher), setup.vary(seed), origin.settings).teacher
+        fresh: Any = make_teacher(type(teacher), setup.vary(seed), origin.settings, True).teacher
         if learns:
             teacher.save(Path(folder))
             fresh.load(Path(folder))

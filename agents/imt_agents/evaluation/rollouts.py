@@ -9,6 +9,7 @@ from imt_agents.env_setup import EnvSetup
 from imt_agents.evaluation.curves import CURVE_ROWS, Curves, leads_with_test_scores
 from imt_agents.evaluation.estimates import seconds_per_step
 from imt_agents.evaluation.result import Result
+from imt_agents.evaluation.tuning import setup_for
 from imt_agents.protocol import Teacher, next_actions
 from imt_agents.seeds import Purpose, first_seed, seeded
 from imt_agents.teachers.importing import beside
@@ -66,6 +67,7 @@ def run_episodes(
     teacher_seed: int | None = None,
 ) -> Result:
     """Score `teacher` on the episodes that the setup's seed gives for this purpose."""
+    setup = setup_for(teacher, setup)
     lesson, episodes = setup.lesson, episode_count(setup, episodes)
     if curve_points is None:
         curve_points = 50 if "linear" in lesson.provides else 10

@@ -36,10 +36,14 @@ def run_jobs(
     """Each job's result, or the reason why it failed. Job folders go in `out`/jobs."""
     workers = joblib.cpu_count() if workers is None else workers
     check_count("workers", workers, 1, 4096)
-    folders = {job.name: out / "jobs" / job.name for job in jobs}
+    folders = {job.name: job.folder(out) for job in jobs}
     failures: dict[str, str] = {}
     out.mkdir(parents=True, exist_ok=True)
     with locked(out):
+        earlier = {path.name.rpartition("-")[2]: path for path in (out / "jobs").glob("*-seed*-*")}
+        for job in jobs:  # a job is renamed, not run again, when other values come to be swept
+            if job.digest in earlier and not folders[job.name].exists():
+                earlier.pop(job.digest).rename(folders[job.name])
         left = list({j.name: j for j in jobs if not is_finished(folders[j.name])}.values())
         finished = _on_ray(left, ray) if ray and left else _on_cores(left, workers)
         for done, (job, outcome) in enumerate(finished, len(folders) - len(left) + 1):

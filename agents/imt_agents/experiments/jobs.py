@@ -20,6 +20,8 @@ import numpy as np
 
 from imt_agents.env_setup import EnvSetup
 from imt_agents.evaluation.result import Result
+from imt_agents.experiments.tracking import Tracker
+from imt_agents.runs.folder import BASELINES, is_drawn
 from imt_agents.seeds import Purpose
 from imt_agents.teachers.importing import LIBRARY_FOLDERS
 from imt_agents.teachers.registry import TEACHERS, source_file, teacher_class
@@ -54,26 +56,37 @@ class Job:
     source: bytes | None = None
     """The file that defines a teacher of the user's; see `source_of`."""
 
+    label: str = ""
+    """The values swept, for its folder's name."""
+
     @property
     def gpus(self) -> int:
         chosen = self.options, self.settings, self.test_options
         return int(any("cuda" in str(table.get("device")) for table in chosen))
 
     @lazy
-    def name(self) -> str:
-        """Readable, and different whenever anything that decides the result is."""
+    def digest(self) -> str:
+        """Different whenever anything that decides the result is."""
         described = {
             key: value
             for key, value in vars(self).items()
-            if key not in ("task", "source", "found_at")
+            if key not in ("task", "source", "found_at", "label")
         }
         described["scores"] = [item.name for item in fields(Result)]
         digest = hashlib.sha256(json.dumps(described, sort_keys=True, default=str).encode())
         digest.update(self.source or b"")
         for value in task_arrays(vars(self.task)).values() if self.task else ():
             digest.update(np.ascontiguousarray(value).data.cast("B") if np.size(value) else b"")
-        words = f"{self.env.rpartition('/')[2]}-{self.agent.rpartition(':')[2]}-seed{self.seed}"
-        return f"{re.sub(r'[^A-Za-z0-9_-]', '_', words)}-{digest.hexdigest()[:10]}"
+        return digest.hexdigest()[:10]
+
+    @property
+    def name(self) -> str:
+        parts = self.env.rpartition("/")[2], self.agent.rpartition(":")[2], self.label[:100]
+        words = re.sub(r"[^A-Za-z0-9_=,.-]", "_", "-".join(filter(None, parts)))
+        return f"{words}-seed{self.seed}-{self.digest}"
+
+    def folder(self, out: Path) -> Path:
+        return out / "jobs" / self.name
 
 
 def source_of(agent: str) -> bytes | None:
@@ -113,6 +126,10 @@ def store(folder: Path, files: Files) -> None:
     """Replace a job's own files. The scores go last: they are what marks it as finished."""
     for name in [SCORES, *_record(folder)["files"]]:
         (folder / name).unlink(missing_ok=True)
+    for name in list(files):  # one job's lines for the baselines serve them all
+        top, _, rest = name.partition("/")
+        if top == BASELINES and is_drawn(folder, rest.partition("/")[0]):
+            del files[name]
     for name in sorted(files, key=lambda name: (name == SCORES, name != RECORD)):
         with atomic_write(folder / name) as file:
             file.write(files[name])
@@ -154,24 +171,44 @@ def _train_and_score(job: Job, scratch: Path, remote: bool) -> Path:
         file, _, name = teacher.rpartition(":")
         (copy := scratch / Path(file).name).write_bytes(job.source)
         teacher = f"{copy}:{name}"
-    folder, settings = scratch / "run", job.settings
+    folder = scratch / "run"
     options = job.options | ({"task": job.task or job.task_name} if job.task_name else {})
     episode_count(EnvSetup(job.env, options | job.test_options), job.episodes)
-    if hasattr(teacher_class(teacher), "learn"):
-        teacher = train(
-            teacher, job.env, folder, job.seed, options, steps=job.steps, episodes=0, **settings
+
+    def score(teacher: Any, curve_points: int | None = None) -> Result:
+        _, teacher, setup = resolve_teacher(
+            teacher,
+            job.env,
+            options | job.test_options,
+            job.seed,
+            settings={} if learns else job.settings,
         )
-        settings = {}
+        # Every seed is scored on the same episodes, so that all comparisons are paired.
+        setup = setup.vary(0, reward=setup.lesson.objective)
+        return run_episodes(teacher, setup, job.episodes, job.purpose, curve_points, job.seed)
+
+    learns, benchmarked = hasattr(teacher_class(teacher), "learn"), job.purpose is Purpose.BENCHMARK
+    tracker = Tracker(partial(score, curve_points=1), job.steps or 0)
+    if learns:
+        watched: dict[str, Any] = (
+            {"on_checkpoint": tracker, "enforce_steps": True} if benchmarked else {}
+        )
+        teacher = train(
+            teacher,
+            job.env,
+            folder,
+            job.seed,
+            options,
+            steps=job.steps,
+            episodes=0,
+            **watched,
+            **job.settings,
+        )
         if remote:  # the copy means nothing to the user
             own = {"agent": job.found_at, "agent_file": ""}
             write_json(folder / "config.json", RunFolder(folder).config() | own)
-
-    # Every seed is scored on the same episodes, so that all comparisons are paired.
-    _, teacher, setup = resolve_teacher(
-        teacher, job.env, options | job.test_options, job.seed, settings=settings
-    )
-    setup = setup.vary(0, reward=setup.lesson.objective)
-    result = run_episodes(teacher, setup, job.episodes, job.purpose, teacher_seed=job.seed)
     folder.mkdir(exist_ok=True)
-    np.savez(folder / SCORES, **vars(result))
+    np.savez(folder / SCORES, **vars(score(teacher)))
+    if benchmarked:
+        tracker.save(folder)
     return folder

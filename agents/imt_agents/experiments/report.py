@@ -1,148 +1,132 @@
-"""The benchmark's summary, as JSON, CSV, Markdown and LaTeX."""
+"""The benchmark's results, as JSON, CSV, Markdown and LaTeX."""
 
+from collections.abc import Callable
 from pathlib import Path
-from typing import Any, NamedTuple
-
-import numpy as np
+from typing import Any
 
 from imt_agents.evaluation.plots import save_figure
-from imt_agents.evaluation.result import Result
-from imt_agents.experiments import tables
-from imt_agents.experiments.figures import curves_figure, scores_figure, short_names
-from imt_agents.experiments.statistics import Scale, interquartile_mean
-from imt_agents.experiments.suite import SUITE, VERSION
+from imt_agents.experiments import figures, tables
+from imt_agents.experiments.suite import SUITE
+from imt_agents.experiments.summary import BASELINE, REFERENCE, Outcomes
 from imt_agents.runs.folder import json_text
-from imt_gym import TeachingError
 
+FIGURES = ("scores", "curves", "training")
 FILES = (
     *("summary.json", "episodes.csv", "results.md", "results.tex"),
-    *("scores.png", "scores.pdf", "curves.png", "curves.pdf"),
+    *(f"{name}.{kind}" for name in FIGURES for kind in ("png", "pdf")),
 )
+Rows = list[list[str]]
+"""The first is the header."""
 
 
-class JobOutcome(NamedTuple):
-    problem: str
-    agent: str
-    """An agent, "sgd" or "reference"."""
-    seed: int
-    outcome: Result | str
-
-
-def write_report(
-    out: Path, entries: list[JobOutcome], agents: list[str], refused: dict[str, dict[str, str]]
-) -> dict[str, Any]:
-    problems = list(dict.fromkeys(entry.problem for entry in entries))
-    runs: dict[tuple[str, str], list[Result]] = {}
-    failed: dict[str, dict[str, str]] = {}
-    for problem, agent, _, outcome in entries:
-        if not isinstance(outcome, str):
-            runs.setdefault((problem, agent), []).append(outcome)
-        elif agent in ("sgd", "reference"):
-            raise TeachingError(f"A baseline failed on {problem}: {outcome}")
-        else:
-            failed.setdefault(agent, {})[problem] = outcome
-    for agent, reasons in failed.items():  # the seeds that survived would flatter it
-        for problem in reasons:
-            runs.pop((problem, agent), None)
-    scales = {
-        problem: Scale(
-            runs[problem, "sgd"][0],
-            max(runs[problem, "reference"], key=lambda result: result.returns.mean()),
-            "test_loss" if SUITE[problem].group == "hidden target" else "sq_dist",
-        )
-        for problem in problems
-    }
-
-    summary: dict[str, Any] = {"suite_version": VERSION, "groups": {}, "problems": {}}
-    scores = {}
-    for (problem, agent), results in runs.items():
-        if agent in agents:
-            scale = scales[problem]
-            scores[problem, agent] = np.array([scale.scores(result) for result in results])
-            steps = np.concatenate([scale.steps_to_threshold(result) for result in results])
-            median = np.quantile(steps, 0.5, method="higher")
-            summary["problems"].setdefault(problem, {})[agent] = {
-                "score": scores[problem, agent].mean(),
-                "steps_to_threshold": None if np.isinf(median) else median,
-                "never_reached": np.isinf(steps).mean(),
-            }
-    for group in dict.fromkeys(SUITE[problem].group for problem in problems):
-        members = [problem for problem in problems if SUITE[problem].group == group]
-        summary["groups"][group] = {
-            agent: interquartile_mean(np.array([scores[problem, agent] for problem in members]))
-            for agent in agents
-            if all((problem, agent) in scores for problem in members)
-        }
-    summary |= {"agents": agents, "refused": refused, "failed": failed}
-
+def write_report(out: Path, outcomes: Outcomes, summary: dict[str, Any]) -> None:
     tables.write_text(out / "summary.json", json_text(summary))
-    tables.write_csv(out / "episodes.csv", _episode_rows(entries, scales))
-    titled = result_tables(summary)
+    tables.write_csv(out / "episodes.csv", _episode_rows(outcomes))
+    titled = main_tables(summary) | further_tables(summary)
     pages = (f"{title}\n\n{tables.markdown(rows)}" for title, rows in titled.items())
     tables.write_text(out / "results.md", "\n".join(pages))
     pages = (f"% {title}\n{tables.latex(rows)}" for title, rows in titled.items())
     tables.write_text(out / "results.tex", "\n".join(pages))
-    figures = {"scores": scores_figure(summary), "curves": curves_figure(runs, scales, agents)}
-    for name, figure in figures.items():
+    drawn = (
+        figures.scores_figure(summary),
+        figures.curves_figure(outcomes, summary["agents"]),
+        figures.training_figure(summary),
+    )
+    for name, figure in zip(FIGURES, drawn, strict=True):
         save_figure(figure, out / f"{name}.png")
         save_figure(figure, out / f"{name}.pdf")
-    return summary
 
 
-def result_tables(summary: dict[str, Any]) -> dict[str, list[list[str]]]:
-    """Each table's rows, by its title. The first row is the header."""
-    agents, short = summary["agents"], short_names(summary["agents"])
+def main_tables(summary: dict[str, Any]) -> dict[str, Rows]:
+    """Each table, by its title."""
+    names, groups = figures.short_names(summary["agents"]), summary["groups"]
+    overall = [["agent", *summary["labels"].values()]]
+    for agent, name in names.items():
+        overall.append([name, *(_interval(group.get(agent), "iqm") for group in groups.values())])
+    scale = "SGD is 0 and the reference 1"
+    scale += "; networks are in points of test accuracy over sgd_tuned" * ("network" in groups)
+    titled = {f"Interquartile mean [95% interval]. {scale}": _filled(overall)}
+    return titled | _by_tier(summary, "mean score (the last checkpoint's)", _score)
 
-    def by_problem(cell: Any) -> list[list[str]]:
-        def text(problem: str, agent: str) -> str:
-            found = summary["problems"][problem].get(agent)
-            return (
-                cell(found) if found else "failed" * (problem in summary["failed"].get(agent, {}))
-            )
 
-        return [["problem", *short]] + [
-            [p, *(text(p, a) for a in agents)] for p in summary["problems"]
-        ]
+def further_tables(summary: dict[str, Any]) -> dict[str, Rows]:
+    names, differences = figures.short_names(summary["agents"]), summary["differences"].values()
+    pairs = [["agents", *summary["labels"].values()]]
+    for agent, name in names.items():
+        for other in summary["agents"]:
+            gaps = (_interval(group.get(agent, {}).get(other), "gap") for group in differences)
+            pairs.append([f"{name} - {names[other]}", *gaps])
+    each = [["problem", "agent", "score", "test accuracy", "training steps", "queries", "seconds"]]
+    for problem, agents in summary["problems"].items():
+        for agent, found in agents.items():
+            accuracy = "" if found["test_accuracy"] is None else f"{found['test_accuracy']:.3f}"
+            costs = (f"{found[key]:,.0f}" for key in ("training_steps", "queries", "seconds"))
+            each.append([problem, names[agent], _interval(found, "score"), accuracy, *costs])
+    speed = "median updates to the baseline's final level (episodes that never reach it)"
+    titled = {"Paired differences of the interquartile means": _filled(pairs)}
+    return titled | _by_tier(summary, speed, _updates) | {"Each agent on each problem": each}
 
-    def steps(found: dict[str, Any]) -> str:
-        median = (
-            "never" if found["steps_to_threshold"] is None else f"{found['steps_to_threshold']:.0f}"
+
+def _by_tier(summary: dict[str, Any], what: str, cell: Callable[[Any], str]) -> dict[str, Rows]:
+    names, titled = figures.short_names(summary["agents"]), dict[str, Rows]()
+    del names[REFERENCE]
+    for problem, found in summary["problems"].items():
+        rows = titled.setdefault(
+            f"The {SUITE[problem].tier} tier: {what}", [["problem", *names.values()]]
         )
-        return f"{median} ({found['never_reached']:.0%})"
+        failed = {agent for agent, problems in summary["failed"].items() if problem in problems}
+        rows.append(
+            [problem, *(cell(found[a]) if a in found else "failed" * (a in failed) for a in names)]
+        )
+    return {title: _filled(rows) for title, rows in titled.items()}
 
-    groups, form = summary["groups"], "{iqm:.2f} [{low:.2f}, {high:.2f}]"
-    overall = [
-        [
-            name,
-            *(form.format(**group[agent]) if agent in group else "" for group in groups.values()),
-        ]
-        for agent, name in zip(agents, short, strict=True)
+
+def _filled(rows: Rows) -> Rows:
+    """Without the rows and columns that hold only a name."""
+    rows = [rows[0], *(row for row in rows[1:] if any(row[1:]))]
+    columns = [
+        column
+        for place, column in enumerate(zip(*rows, strict=True))
+        if not place or any(column[1:])
     ]
-    return {
-        "Interquartile mean [95% interval]; SGD is 0, the better of planner and greedy 1": [
-            ["agent", *groups],
-            *overall,
-        ],
-        "Mean score on each problem": by_problem(lambda found: f"{found['score']:.2f}"),
-        "Median updates to SGD's final level (episodes that never reach it)": by_problem(steps),
-    }
+    return [list(row) for row in zip(*columns, strict=True)]
 
 
-def _episode_rows(entries: list[JobOutcome], scales: dict[str, Scale]) -> list[dict[str, Any]]:
+def _interval(found: dict[str, float] | None, key: str) -> str:
+    return f"{found[key]:z.2f} [{found['low']:z.2f}, {found['high']:z.2f}]" if found else ""
+
+
+def _score(found: dict[str, Any]) -> str:
+    last = found["last_checkpoint"]
+    return f"{found['score']:z.2f}" + ("" if last is None else f" ({last:z.2f})")
+
+
+def _updates(found: dict[str, Any]) -> str:
+    median = found["steps_to_threshold"]
+    return f"{'never' if median is None else f'{median:.0f}'} ({found['never_reached']:.0%})"
+
+
+def _episode_rows(outcomes: Outcomes) -> list[dict[str, Any]]:
     rows = []
-    for problem, agent, seed, result in entries:
-        scale = scales[problem]
-        if isinstance(result, str) or (agent == "reference" and result is not scale.reference):
+    for (problem, agent), runs in outcomes.runs.items():
+        scale, name = (
+            outcomes.scales[problem],
+            SUITE[problem].baseline if agent == BASELINE else agent,
+        )
+        if agent != BASELINE and name == SUITE[problem].baseline:
             continue
-        columns = {
-            "return": result.returns,
-            "score": scale.scores(result),
-            "mean_dist": result.mean_dists,
-            "final_sq_dist": result.sq_dist[:, -1],
-            "test_loss": result.test_loss[:, -1],
-            "steps_to_threshold": scale.steps_to_threshold(result),
-        }
-        for episode, values in enumerate(zip(*columns.values(), strict=True)):
-            about = {"problem": problem, "agent": agent, "seed": seed, "episode": episode}
-            rows.append(about | dict(zip(columns, map(float, values), strict=True)))
+        for seed, result, _ in runs:
+            columns = {
+                "return": result.returns,
+                "score": scale.by_episode(result),
+                "mean_dist": result.mean_dists,
+                "final_sq_dist": result.sq_dist[:, -1],
+                "test_loss": result.test_loss[:, -1],
+                "steps_to_threshold": scale.steps_to_threshold(result),
+                "test_accuracy": result.test_accuracy[:, -1],
+                "queries": result.queries,
+            }
+            for episode, values in enumerate(zip(*columns.values(), strict=True)):
+                about = {"problem": problem, "agent": name, "seed": seed, "episode": episode}
+                rows.append(about | dict(zip(columns, map(float, values), strict=True)))
     return rows

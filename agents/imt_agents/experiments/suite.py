@@ -2,8 +2,9 @@
 
 from typing import Any, NamedTuple
 
-VERSION = 1
+VERSION = 2
 EPISODES = 100
+TIERS = ("basic", "hard", "network")
 
 
 class Problem(NamedTuple):
@@ -19,9 +20,18 @@ class Problem(NamedTuple):
     def env_id(self) -> str:
         return f"IMT/{self.env}-v0"
 
+    @property
+    def tier(self) -> str:
+        return self.group if self.group in TIERS else "basic"
+
+    @property
+    def baseline(self) -> str:
+        return "sgd_tuned" if self.tier == "network" else "sgd"
+
 
 HIDDEN_STUDENT = {"knowledge": "hidden_student"}
 HIDDEN_TARGET = {"knowledge": "hidden_target"}
+HELD_OUT = {"task": "ClustersTest"}
 
 SUITE = {
     "label": Problem("omniscient", "Label-Moons", {}, 2_048_000),
@@ -43,8 +53,16 @@ SUITE = {
     "inputs": Problem("synthesis", "InputSynthesis-MoonsShort", {}, 256_000),
     "hidden-student": Problem("hidden student", "Select-MoonsShort", HIDDEN_STUDENT, 256_000, True),
     "hidden-student-mnist": Problem("hidden student", "Select-Mnist35", HIDDEN_STUDENT, 1_024_000),
+    "one-query": Problem(
+        "one query", "Select-MoonsShort", HIDDEN_STUDENT | {"queries": 1}, 256_000
+    ),
     "hidden-target": Problem("hidden target", "Select-MoonsShort", HIDDEN_TARGET, 128_000, True),
     "hidden-target-mixup": Problem("hidden target", "Mixup-MoonsShort", HIDDEN_TARGET, 128_000),
+    "curate": Problem("network", "Curate-Clusters", {}, 345_600, test_options=HELD_OUT),
+    "select-batches": Problem("network", "Select-Clusters", {}, 345_600, test_options=HELD_OUT),
 }
-AGENTS = ("random", "greedy", "imitation", "reinforce", "unrolled", "ppo")
+AGENTS = (
+    *("random", "sgd_tuned", "greedy", "greedy_tuned", "imitation", "active"),
+    *("reinforce", "unrolled", "es", "ppo"),
+)
 QUICK_SEEDS, FULL_SEEDS = 2, 3

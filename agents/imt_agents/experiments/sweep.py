@@ -8,10 +8,13 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
 from imt_agents.experiments.executors import OnJob, run_jobs
 from imt_agents.experiments.jobs import Job, source_of
 from imt_agents.experiments.tables import write_csv
 from imt_agents.seeds import MAX_RUN_SEED
+from imt_agents.teachers.registry import TEACHERS
 from imt_gym import Task, TeachingError
 from imt_gym.datasets import TABLE_OPTIONS, load_tasks
 from imt_gym.datasets.builtin import TASKS
@@ -41,18 +44,38 @@ def sweep(
     on_job: OnJob | None = None,
     on_table: Callable[[str, Task], None] | None = None,
 ) -> list[dict[str, Any]]:
-    """Run what is not finished yet, write `out`/results.csv, and return its rows."""
+    """Run what is unfinished, write results.csv and summary.csv, and return each job's row."""
     jobs = read_sweep(Path(file), on_table)
     inputs = {Path(file), *(Path(file).parent / job.task_name for job in jobs)}
-    check_outputs([Path(out) / "results.csv"], inputs)
-    rows = []
+    check_outputs([Path(out) / "results.csv", Path(out) / "summary.csv"], inputs)
+    rows, cases = [], dict[str, tuple[dict[str, Any], list[dict[str, float]]]]()
     for job, outcome in zip(jobs, run_jobs(jobs, Path(out), workers, ray, on_job), strict=True):
-        row = {"job": job.name, "agent": job.agent, "env": job.env, "seed": job.seed}
-        row |= {"task": job.task_name} if job.task_name else {}
-        row |= job.settings | {f"env.{name}": value for name, value in job.options.items()}
-        rows.append(row | ({"error": outcome} if isinstance(outcome, str) else outcome.summary()))
+        case: dict[str, Any] = {"agent": job.agent, "env": job.env}
+        case |= {"task": job.task_name} if job.task_name else {}
+        case |= job.settings | {f"env.{name}": value for name, value in job.options.items()}
+        row = {"job": job.name, "agent": job.agent, "env": job.env, "seed": job.seed} | case
+        scores = cases.setdefault(repr(case), (case, []))[1]
+        if isinstance(outcome, str):
+            rows.append(row | {"error": outcome})
+        else:
+            scores.append(outcome.summary())
+            rows.append(row | scores[-1])
     write_csv(Path(out) / "results.csv", rows)
+    write_csv(
+        Path(out) / "summary.csv", [case | _over_seeds(runs) for case, runs in cases.values()]
+    )
     return rows
+
+
+def _over_seeds(runs: list[dict[str, float]]) -> dict[str, float]:
+    """How many finished, and each score's mean and standard deviation."""
+    row: dict[str, float] = {"seeds": len(runs)}
+    for name in dict.fromkeys(name for run in runs for name in run):
+        values = np.array([run.get(name, np.nan) for run in runs])
+        row[name] = float(values.mean())
+        if len(runs) > 1:
+            row[f"{name}_std"] = float(values.std(ddof=1))
+    return row
 
 
 def read_sweep(file: Path, on_table: Callable[[str, Task], None] | None = None) -> list[Job]:
@@ -92,15 +115,40 @@ def read_sweep(file: Path, on_table: Callable[[str, Task], None] | None = None) 
 
     jobs: list[Job] = []
     for agent in agents:
-        found = str(file.parent / agent) if ".py:" in agent else agent
+        found = _beside(file, agent)
         source = source_of(found)
         axes = envs, tasks or [{}], _grid(options), _grid(_table(settings, agent)), seeds
         _check_count(len(jobs) + math.prod(map(len, axes)))
-        jobs += [
-            Job(agent, env, seed, chosen, own, found_at=found, source=source, **budget, **task)
-            for env, task, chosen, own, seed in itertools.product(*axes)
+        swept = [
+            name
+            for table in (options, _table(settings, agent))
+            for name, values in table.items()
+            if len(_listed(values)) > 1
         ]
+        for env, task, chosen, own, seed in itertools.product(*axes):
+            values = [f"{name}={(chosen | own)[name]}" for name in swept]
+            label = ",".join([Path(task.get("task_name", "")).stem] * (len(tasks) > 1) + values)
+            if agent in TEACHERS:
+                own = {name: _beside(file, value) for name, value in own.items()}
+            jobs.append(
+                Job(
+                    agent,
+                    env,
+                    seed,
+                    chosen,
+                    own,
+                    found_at=found,
+                    source=source,
+                    label=label,
+                    **budget,
+                    **task,
+                )
+            )
     return jobs
+
+
+def _beside(file: Path, value: Any) -> Any:
+    return str(file.parent / value) if isinstance(value, str) and ".py:" in value else value
 
 
 def _task(file: Path, name: str, table: dict[str, Any]) -> dict[str, Any]:

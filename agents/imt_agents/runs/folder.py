@@ -4,6 +4,7 @@ config.json        the format version, every setting, the seed and library versi
 tasks/0.npz        a copy of the task, unless it is a built-in one
 checkpoints/<n>/   the teacher after n environment steps
 progress.json      which checkpoint is the last, and which the best
+baselines/         their lines for TensorBoard, unless a run beside this one has them
 result.json, curves.png, events.out.tfevents.*
 """
 
@@ -29,6 +30,7 @@ from imt_gym.files import RECORDS, atomic_write
 from imt_gym.students import STUDENTS
 
 FORMAT_VERSION = 1
+BASELINES = "baselines"
 LIBRARIES = ("imt-gym", "gymnasium", "numpy", "torch", "stable-baselines3")
 CONFIG = {"agent": str, "settings": dict, "env": str, "options": dict, "seed": int, "steps": int}
 
@@ -118,7 +120,7 @@ class RunFolder:
 
     def discard(self) -> None:
         """Remove what a run wrote if it failed before it learned anything, so it can be retried."""
-        for name in ("tasks", "checkpoints"):
+        for name in ("tasks", "checkpoints", BASELINES):
             shutil.rmtree(self.path / name, ignore_errors=True)
         for pattern in ("events.out.tfevents.*", "progress.json", "config.json"):
             for path in self.path.glob(pattern):
@@ -168,6 +170,11 @@ class RunFolder:
             if not isinstance(saved, dict) or not isinstance(saved.get(key), kind):
                 raise TeachingError(f"{path} is not from an imt-gym run: it has no valid {key!r}.")
         return dict(saved)
+
+
+def is_drawn(run: Path, key: str) -> bool:
+    """Whether this run, or one beside it, has the baselines with this key."""
+    return any(run.resolve().parent.glob(f"*/{BASELINES}/{key}/*/events.*"))
 
 
 def _is_literal(value: Any) -> bool:

@@ -2,8 +2,11 @@
 
 from collections.abc import Sequence
 from pathlib import Path
+from typing import Any
 
 from imt_agents.runs.folder import RunFolder
+from imt_agents.teachers.code import MARK, is_named, restored
+from imt_agents.teachers.importing import import_object
 from imt_agents.teachers.registry import TEACHERS, agent_name, source_file, teacher_class
 from imt_gym import TeachingError
 from imt_gym.errors import as_names
@@ -44,6 +47,17 @@ def class_of(run: RunFolder, agents: Classes) -> str | type:
             "Name each run's own class: agent=[...], or --agent once for each."
         )
     return fitting[0]
+
+
+def settings_of(run: RunFolder, kind: type, agents: Classes) -> dict[str, Any]:
+    """A run's settings, with the classes and functions of `agents` where it has their names."""
+    settings = run.settings()
+    for name in getattr(kind, "schedules", ()):  # only training needs them
+        if is_named(settings.get(name)):
+            del settings[name]
+    given = as_names(agents or ()) if MARK in repr(settings) else ()
+    code = [import_object(each) if isinstance(each, str) else each for each in given]
+    return restored(settings, code, "Name it: agent=[...], or --agent on the command line.")
 
 
 def _class_name(agent: str) -> str:

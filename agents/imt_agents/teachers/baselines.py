@@ -24,6 +24,10 @@ class Sgd(Scripted):
         return AS_DRAWN
 
 
+class TunedSgd(Sgd):
+    at_best_rate = True  # whoever scores it tunes the student; see evaluation/tuning.py
+
+
 class Random(Scripted):
     """Uniform over the actions; in an unbounded Box, over [−1, 1]."""
 

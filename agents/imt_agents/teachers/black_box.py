@@ -11,6 +11,7 @@ from imt_agents.teachers.greedy.teacher import best_action
 from imt_gym import Spec, TeachingError, View
 from imt_gym.arrays import Array, dot, norm, pick
 from imt_gym.classroom import Moment, Probe, scoring, step
+from imt_gym.classroom.queries import corrected
 from imt_gym.classroom.scoring import greedy_goal
 from imt_gym.errors import check_count
 from imt_gym.view import as_actions
@@ -33,10 +34,22 @@ def ask(view: View, moment: Moment, x: Array, choices: Array | None = None) -> A
     return view.query(rows=rows.T).swapaxes(0, 2)
 
 
+def check_budget(who: str, spec: Spec, needed: int) -> None:
+    if needed > spec.lesson.query_budget:
+        raise TeachingError(
+            f"{who} needs {needed:,} queries in an episode, and the option `queries` allows "
+            f"{spec.lesson.query_budget:,}."
+        )
+
+
 class Surrogate(Scripted):
     """By convexity ⟨δ, g⟩ ≥ ℓ(student) − ℓ(target), so this minimises an upper bound on G."""
 
     needs = ("target", "target_weights", "linear", "discrete", "real_answers", "plain", "numpy")
+
+    def __init__(self, spec: Spec) -> None:
+        super().__init__(spec)
+        check_budget("surrogate", spec, spec.steps * spec.lesson.capability.option_count)
 
     def act(self, observations: Array, view: View) -> Array:
         ideal = view.imagine(view.target.T)
@@ -75,17 +88,15 @@ class Mirroring(Scripted):
 
 
 class Imitation(Mirroring):
-    """After each step, one query on the item just taught; the copy is made to agree on it."""
+    """After each step, while queries last, one on the item taught. The copy is made to agree."""
 
     needs = (*Mirroring.needs, "real_answers")
 
     def act(self, observations: Array, view: View) -> Array:
-        if self.last is not None:
+        if self.last is not None and view.queries_left.all():
             before, chosen, probe = self.last
             answer = ask(view, before, probe.batch.x, chosen[None])
-            forward = self.spec.lesson.student.forward(self.copy, probe.batch.x)
-            sq_length = forward.sq_norm(np.ones((1, 1, 1))) + 1e-30
-            self.copy = self.copy - forward.gradient((forward.outputs - answer) / sq_length)
+            self.copy = corrected(self.spec.lesson, self.copy, probe.batch.x, answer)
         return self.teach(view.imagine(self.copy))
 
 
@@ -108,6 +119,10 @@ class Active(Mirroring):
             spec.require("active, with sign-only answers,", "one_output")
         self.features_seen = lesson.data.input_size
         self.bias = lesson.student.size > self.features_seen * lesson.loss.outputs
+        exam = self.features_seen + self.bias
+        if self.signs:
+            exam = 2 * (1 + self.features_seen * (1 + BISECTIONS))
+        check_budget("active", spec, exam * -(-spec.steps // self.exam_every))
 
     def act(self, observations: Array, view: View) -> Array:
         phase = int(view.step[0]) % self.exam_every

@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 
 from imt_agents.env_setup import EnvSetup
 from imt_agents.protocol import Teacher
+from imt_agents.teachers.code import imported
 from imt_agents.teachers.importing import beside
 from imt_agents.teachers.registry import agent_name, teacher_class
 from imt_agents.teachers.settings import check_settings
@@ -25,11 +26,15 @@ class BuiltTeacher(NamedTuple):
 
 
 def make_teacher(
-    agent: str | type, setup: EnvSetup, settings: dict[str, Any] | None = None
+    agent: str | type, setup: EnvSetup, settings: dict[str, Any] | None = None, stored: bool = False
 ) -> BuiltTeacher:
-    """Build the teacher that `agent` names for `setup`."""
-    kind, name = teacher_class(agent), agent_name(agent)
-    settings = preset(name, setup) | (settings or {})
+    """Build the teacher that `agent` names for `setup`.
+
+    `stored` settings are a run's. Today's presets do not apply to them, and nothing is imported.
+    """
+    kind, name, settings = teacher_class(agent), agent_name(agent), settings or {}
+    if not stored:
+        settings = preset(name, setup) | imported(settings, getattr(kind, "takes_code", ()))
     setup = setup.reading(getattr(kind, "features", None))
     check_fit(name, kind, setup)
     defaults = check_settings(name, settings, kind)
@@ -58,6 +63,8 @@ def preset(name: str, setup: EnvSetup) -> dict[str, Any]:
     table, lesson = dict(_presets().get(name, {})), setup.lesson
     sizes = {
         "large": lesson.student.size > 100,
+        "long": lesson.steps > 300,
+        "hidden_student": "weights" not in lesson.provides,
         "network": "linear" not in lesson.provides,
         "module": lesson.student.kind == "module" and "whole_batch" in lesson.provides,
     }

@@ -19,6 +19,15 @@ _neighbours: dict[str, tuple[Path, dict[str, ModuleType]]] = {}
 _running: list[str] = []
 
 
+def import_object(named: str) -> Any:
+    """What "file.py:Name" or "module:Name" stands for."""
+    source, _, name = named.rpartition(":")
+    found = getattr(import_source(source), name, None)
+    if found is None:
+        raise TeachingError(f"{source} defines no {name!r}.")
+    return found
+
+
 def import_source(source: str) -> ModuleType:
     """The module with this dotted name, or this .py file, run afresh."""
     if not source.endswith(".py"):

@@ -4,7 +4,7 @@ import sys
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from imt_agents.teachers.importing import import_source
+from imt_agents.teachers.importing import import_object
 from imt_gym.errors import TeachingError, check_choice
 
 
@@ -16,9 +16,11 @@ class Builtin(NamedTuple):
 
 TEACHERS = {
     "sgd": Builtin("baselines:Sgd", "no teaching: the example drawn, unchanged"),
+    "sgd_tuned": Builtin("baselines:TunedSgd", "no teaching, at the best rate and decay"),
     "random": Builtin("baselines:Random", "a uniformly random action"),
     "constant": Builtin("baselines:Constant", "the same action at every step"),
     "greedy": Builtin("greedy.teacher:Greedy", "the best action for this step alone"),
+    "greedy_tuned": Builtin("greedy.teacher:TunedGreedy", "greedy, at sgd_tuned's rate and decay"),
     "aligned": Builtin("greedy.aligned:Aligned", "greedy on the validation gradient, without w*"),
     "imt_last": Builtin("greedy.hybrids:ImtLast", "the best real input, then its best label"),
     "dht_last": Builtin("greedy.hybrids:DhtLast", "the best input for a random label, relabelled"),
@@ -69,16 +71,24 @@ TEACHERS = {
     "performative": Builtin(
         "performative:Performative", "teaches a network's last layer, without w*"
     ),
-    "ppo": Builtin("sb3:Sb3", "Stable-Baselines3's PPO"),
-    "a2c": Builtin("sb3:Sb3", "Stable-Baselines3's A2C"),
-    "dqn": Builtin("sb3:Sb3", "Stable-Baselines3's DQN (discrete actions)"),
-    "sac": Builtin("sb3:Sb3", "Stable-Baselines3's SAC (continuous actions)"),
-    "td3": Builtin("sb3:Sb3", "Stable-Baselines3's TD3 (continuous actions)"),
+    "ppo": Builtin("sb3.teacher:Sb3", "Stable-Baselines3's PPO"),
+    "recurrent_ppo": Builtin("sb3.teacher:Sb3", "sb3-contrib's PPO with an LSTM"),
+    "a2c": Builtin("sb3.teacher:Sb3", "Stable-Baselines3's A2C"),
+    "dqn": Builtin("sb3.teacher:Sb3", "Stable-Baselines3's DQN (discrete actions)"),
+    "sac": Builtin("sb3.teacher:Sb3", "Stable-Baselines3's SAC (continuous actions)"),
+    "td3": Builtin("sb3.teacher:Sb3", "Stable-Baselines3's TD3 (continuous actions)"),
 }
 
 
 def agent_name(agent: str | type) -> str:
     return agent if isinstance(agent, str) else f"{agent.__module__}:{agent.__qualname__}"
+
+
+def as_agent(agent: str | type) -> str | type:
+    """One of SB3's own classes, such as `PPO`, stands for the built-in of that name."""
+    theirs = getattr(agent, "__module__", "").startswith(("stable_baselines3.", "sb3_contrib."))
+    name = getattr(agent, "__name__", "").replace("Recurrent", "recurrent_").lower()
+    return name if theirs and name in TEACHERS else agent
 
 
 def source_file(kind: type) -> Path | None:
@@ -95,10 +105,7 @@ def teacher_class(agent: str | type) -> Any:
         if ":" not in agent:
             check_choice("agent", agent, TEACHERS)
             agent = f"imt_agents.teachers.{TEACHERS[agent].source}"
-        source, _, name = agent.rpartition(":")
-        kind = getattr(import_source(source), name, None)
-        if kind is None:
-            raise TeachingError(f"{source} defines no {name!r}.")
+        kind = import_object(agent)
     if not (isinstance(kind, type) and hasattr(kind, "act")):
         raise TeachingError(f"{agent!r} is not a teacher class with act(observations, view).")
     return kind

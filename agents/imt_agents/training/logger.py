@@ -51,8 +51,6 @@ class TensorBoardLogger:
         # first run's columns for every run; without one it gathers them all.
         _, session, _ = summaries.hparams(simple, {})
         self._write(summary=session)
-        charts = {n: ["Multiline", [f"^eval/{n}$", f"^reference/.*_{n}$"]] for n in COMPARED}
-        self._write(summary=summaries.custom_scalars({"teacher against the baselines": charts}))
 
     def scalars(self, step: int, values: dict[str, float]) -> None:
         for tag, value in values.items():

@@ -8,6 +8,7 @@ import numpy as np
 from imt_agents.env_setup import EnvSetup
 from imt_agents.runs.folder import RunFolder, as_json
 from imt_agents.runs.identity import class_of
+from imt_agents.teachers.code import code_in, described, imported, restored
 from imt_agents.teachers.registry import TEACHERS, agent_name, teacher_class
 from imt_gym import Task, TeachingError
 from imt_gym.datasets import load_tasks
@@ -40,11 +41,16 @@ def resumed(
     setup = _saved_setup(run, options)
     options = {key: value for key, value in options.items() if key != "task"}
     again = setup.vary(**options)
+    kind, own = teacher_class(agent), run.settings()
+    settings = imported(settings, getattr(kind, "takes_code", ()))
+    for key in own:
+        how = f"Give {key} again, as it was given at first."
+        own[key] = restored(own[key], list(code_in(settings.get(key))), how)
     pairs = {
         "agent": (agent_name(agent) if saved["agent"] in TEACHERS else None, saved["agent"]),
         "env": (env_id, saved["env"]),
         "seed": (seed, saved["seed"]),
-        **{key: (value, saved["settings"].get(key)) for key, value in settings.items()},
+        **{key: (described(value), described(own.get(key))) for key, value in settings.items()},
         **{key: (again.lesson.option(key), setup.lesson.option(key)) for key in options},
     }
     for key, (given, stored) in pairs.items():
@@ -53,12 +59,11 @@ def resumed(
                 f"{run.path} was started with {key}={stored!r}, not {given!r}. "
                 "Leave it out to resume, or train in a new folder."
             )
-    kind = teacher_class(agent)
     if hasattr(kind, "learn") and not (hasattr(kind, "save") and hasattr(kind, "load")):
         raise TeachingError(f"{saved['agent']} has no save and load, so it cannot be resumed.")
     if steps is not None and progress is not None:
         check_count("For this run, steps", steps, min(progress.last, saved["steps"]), 10**15)
-    return Resumed(agent, setup, run.settings(), saved["steps"] if steps is None else steps)
+    return Resumed(agent, setup, own, saved["steps"] if steps is None else steps)
 
 
 def _saved_setup(run: RunFolder, options: dict[str, Any]) -> EnvSetup:

@@ -2,7 +2,7 @@
 
 import itertools
 import os
-from contextlib import closing
+from contextlib import closing, suppress
 from pathlib import Path
 from typing import Any
 
@@ -19,12 +19,20 @@ from imt_agents.protocol import Learner, Saveable
 from imt_agents.runs.folder import RunFolder, as_json, locked, write_json
 from imt_agents.seeds import seeded
 from imt_agents.teachers.building import BuiltTeacher, make_teacher
+from imt_agents.teachers.code import described
 from imt_agents.teachers.importing import beside
 from imt_agents.teachers.origin import BuiltinTeacher, Origin, remember
-from imt_agents.teachers.registry import TEACHERS, agent_name, source_file
+from imt_agents.teachers.registry import TEACHERS, agent_name, as_agent, source_file
 from imt_agents.threads import one_torch_thread
 from imt_agents.training.logger import TensorBoardLogger
-from imt_agents.training.monitor import EVALUATIONS, Monitor, OnProgress
+from imt_agents.training.monitor import (
+    EVALUATIONS,
+    BudgetSpent,
+    Hooks,
+    Monitor,
+    OnCheckpoint,
+    OnProgress,
+)
 from imt_agents.training.resuming import resumed
 from imt_gym import TeachingError
 from imt_gym.errors import check_count
@@ -44,6 +52,8 @@ def train(
     resume: bool = False,
     episodes: int | None = None,
     on_progress: OnProgress | None = None,
+    on_checkpoint: OnCheckpoint | None = None,
+    enforce_steps: bool = False,
     **settings: Any,
 ) -> Any:
     """Train a teacher, and return its best checkpoint.
@@ -58,8 +68,11 @@ def train(
         resume: Continue the run in `out`, and take whatever is left out from there.
         episodes: How many unseen episodes it is scored on at the end; 0 for none.
         on_progress: Called with the steps done and in all, the latest scores and the run folder.
+        on_checkpoint: Called with the steps taken and the teacher, each time that it is scored.
+        enforce_steps: Stop a learner at `steps`, even within an update.
         settings: The agent's own.
     """
+    agent = agent and as_agent(agent)
     if resume:
         if out is None:
             raise TeachingError("Name the run to resume: --out DIR (out=...).")
@@ -75,7 +88,7 @@ def train(
     if episodes != 0:
         episode_count(setup, episodes)
     with seeded(setup.seed):
-        built = make_teacher(agent, setup, settings)
+        built = make_teacher(agent, setup, settings, stored=resume)
         config = _config(agent_name(agent), built, steps)
         run = RunFolder(new_folder(config["agent"], setup.title) if out is None else out)
         remember(built.teacher, Origin(built.setup, built.settings, run.path))
@@ -84,7 +97,7 @@ def train(
         with locked(run.path), beside(built.teacher):
             write_json(run.path / "config.json", run.config() | {"steps": config["steps"]})
             try:
-                _run(run, built, config, episodes, on_progress)
+                _run(run, built, config, episodes, Hooks(on_progress, on_checkpoint), enforce_steps)
             except Exception as error:
                 progress = run.progress()
                 if not (resume or isinstance(error, OSError) or (progress and progress.last)):
@@ -111,7 +124,8 @@ def _run(
     built: BuiltTeacher,
     config: dict[str, Any],
     episodes: int | None,
-    on_progress: OnProgress | None,
+    hooks: Hooks,
+    enforce_steps: bool,
 ) -> None:
     teacher, setup, total = built.teacher, built.setup, config["steps"]
     progress = run.progress()
@@ -122,11 +136,13 @@ def _run(
     with closing(TensorBoardLogger(run.path, progress.last if progress else -1)) as logger:
         logger.describe(config)
         _announce(built, total - (progress.last if progress else 0), episodes)
-        monitor = Monitor(teacher, setup, run, logger, total, on_progress)
+        monitor = Monitor(teacher, setup, run, logger, total, hooks, enforce_steps)
         if progress is None:
             monitor.evaluate(picture=not total)
         if isinstance(teacher, Learner) and monitor.step < total:
-            teacher.learn(MakeEnv(setup, monitor.step), total - monitor.step, monitor)
+            with suppress(BudgetSpent):
+                make_env = MakeEnv(setup, monitor.step, monitor.count)
+                teacher.learn(make_env, total - monitor.step, monitor)
             monitor.finish()
         if isinstance(teacher, Saveable):
             run.restore(teacher, "best")
@@ -145,8 +161,8 @@ def _announce(built: BuiltTeacher, steps: int, episodes: int | None) -> None:
     each = seconds_per_step(
         teacher, setup, settings.get("students", 1) if isinstance(teacher, BuiltinTeacher) else 8
     )
-    # Checkpoints and the three baselines are scored too.
-    episodes_in_all = (EVALUATIONS * bool(steps) + 3) * default_episodes(setup) // 4 + 4 * scored
+    # Checkpoints and the baselines are scored too.
+    episodes_in_all = (EVALUATIONS * bool(steps) + 3) * default_episodes(setup) // 4 + 7 * scored
     seconds = 1.3 * each * (steps + episodes_in_all * setup.lesson.steps)
     announce("This run", seconds, "Fewer steps or episodes would shorten it.")
 
@@ -163,7 +179,7 @@ def _config(name: str, built: BuiltTeacher, steps: int | None) -> dict[str, Any]
     options["features"] = setup.lesson.features
     config: dict[str, Any] = {
         "agent": name,
-        "settings": settings,
+        "settings": described(settings),
         "env": setup.env_id,
         "options": options,
     }

@@ -39,6 +39,10 @@ class Greedy(Scripted):
         return as_actions(best_action(view.core, greedy_goal(view.core)))
 
 
+class TunedGreedy(Greedy):
+    at_best_rate = True
+
+
 def is_exact(lesson: Lesson) -> bool:
     """Whether `best_action` solves this lesson directly, and not by projected gradient."""
     capability = lesson.capability

@@ -27,9 +27,13 @@ class MlpPolicy(torch.nn.Module):
         self.discrete, self.noise = isinstance(actions, spaces.Discrete), noise
         self.net = Perceptron([observations.shape[0], hidden, spaces.flatdim(actions)], seed)
 
+    def outputs(self, inputs: Array) -> Array:
+        """From (columns, N), the logits or the means: (actions, N)."""
+        return self.net(inputs)
+
     @torch.no_grad()
     def best(self, observations: Array, view: View) -> Array:
-        outputs = self.net(observations.T)
+        outputs = self.outputs(observations.T)
         return outputs.argmax(0) if self.discrete else outputs.T.clip(-1, 1)
 
     def rollout(self, rng: np.random.Generator) -> "MlpRollout":
@@ -46,7 +50,7 @@ class MlpRollout:
 
     @torch.no_grad()
     def sample(self, observations: Array, view: View) -> Array:
-        policy, outputs = self.policy, self.policy.net(observations.T)
+        policy, outputs = self.policy, self.policy.outputs(observations.T)
         self.inputs.append(observations.T)
         if policy.discrete:
             self.actions.append(draw(softmax(outputs), self.rng)[None])
@@ -60,7 +64,7 @@ class MlpRollout:
         inputs, actions = (
             to_device(xp.concatenate(x, 1), device) for x in (self.inputs, self.actions)
         )
-        outputs = self.policy.net(inputs)
+        outputs = self.policy.outputs(inputs)
         if self.policy.discrete:
             log_chance = tensor(outputs).log_softmax(0).gather(0, tensor(actions))[0]
         else:

@@ -4,7 +4,7 @@ One action moves the return by about 0.1%, so variance is everything. Students r
 share a start and a stream of examples, and each is judged against its own group.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -15,6 +15,7 @@ from imt_agents.seeds import RANGE
 from imt_agents.teachers.common.learning import GradientLearner
 from imt_agents.teachers.reinforce.direction import DirectionPolicy
 from imt_agents.teachers.reinforce.mlp import MlpPolicy
+from imt_agents.teachers.reinforce.scorer import ScorerPolicy
 from imt_agents.teachers.reinforce.shared import SharedPolicy
 from imt_agents.teachers.settings import check_settings
 from imt_gym import Spec, TeachingError, View
@@ -25,7 +26,7 @@ from imt_gym.errors import check_choice, check_count, check_memory, check_number
 @dataclass(frozen=True)
 class Settings:
     policy: str = "auto"
-    """"direction" or "mlp". "auto" is "mlp" if `features` are chosen or the weights are hidden."""
+    """"direction", "scorer" or "mlp"; docs/teachers.md says which "auto" stands for."""
     updates: int = 48
     """The default budget; each update is one episode of every student."""
     students: int = 128
@@ -41,7 +42,7 @@ class Settings:
     """The standard deviation of exploration, for continuous actions."""
 
     def __post_init__(self) -> None:
-        check_choice("policy", self.policy, ("auto", "direction", "mlp"))
+        check_choice("policy", self.policy, ("auto", "direction", "scorer", "mlp"))
         for name, limit in (("updates", 10**6), ("students", 10**6), ("hidden", 4096)):
             check_count(name, getattr(self, name), 1, limit)
         check_count("group", self.group, 2, max(self.students, 2))
@@ -55,21 +56,22 @@ class Settings:
 class Reinforce(GradientLearner):
     def __init__(self, spec: Spec, **chosen: Any) -> None:
         lesson, kind = spec.lesson, chosen.get("policy", "auto")
-        if kind == "auto":
-            suits = not lesson.config.features and DirectionPolicy.suits(lesson)
-            kind = "direction" if suits else "mlp"
+        kind = usual_policy(spec) if kind == "auto" else kind
         check_settings("reinforce", chosen, Settings)
-        self.settings = settings = Settings(**chosen | {"policy": kind})
+        self.settings = settings = replace(Settings(**chosen), policy=kind)
         kept = spec.steps * (
             1
             if kind == "direction" or "whole_batch" in lesson.provides
             else lesson.columns + 2 * settings.hidden
         )
+        kept *= lesson.capability.option_count if kind == "scorer" else 1
         check_memory("students", settings.students, lesson.floats_per_student + 4 * kept, "numbers")
         self.policy: DirectionPolicy | MlpPolicy
         if kind == "direction":
             self.policy = DirectionPolicy(spec, settings.hidden, settings.sharpness, settings.noise)
             self.features = ()
+        elif kind == "scorer":
+            self.policy = ScorerPolicy(spec, settings.hidden)
         elif "whole_batch" in lesson.provides:
             self.policy = SharedPolicy(spec, settings.hidden, settings.noise)
         else:
@@ -103,6 +105,14 @@ class Reinforce(GradientLearner):
             self.steps_done += per_update
             scalars = {"rollout/return": table.sum(0).mean(), "loss": loss.item()}
             report(self.steps_done - start, **scalars, gradient_norm=length)
+
+
+def usual_policy(spec: Spec) -> str:
+    lesson = spec.lesson
+    if not lesson.config.features and DirectionPolicy.suits(lesson):
+        return "direction"
+    hidden = "weights" not in lesson.provides and lesson.provides >= {"discrete", "one_example"}
+    return "scorer" if hidden and spec.layout.actions.size else "mlp"
 
 
 def advantages(rewards: Array, gamma: float, group: int) -> Array:

@@ -17,7 +17,8 @@ from imt_agents.protocol import Report
 from imt_agents.teachers.common.shared_policy import SharedRule
 from imt_agents.teachers.common.weights import Part, load_weights, save_weights
 from imt_agents.teachers.origin import BuiltinTeacher
-from imt_agents.teachers.sb3_wrappers import ScaledRewards, ThroughSharedRule
+from imt_agents.teachers.sb3.policies import ScorerDqnPolicy, ScorerPolicy, suits
+from imt_agents.teachers.sb3.wrappers import ScaledRewards, ThroughSharedRule
 from imt_agents.teachers.settings import check_settings
 from imt_gym import Spec, TeachingError, View
 from imt_gym.arrays import Array, to_numpy
@@ -27,20 +28,23 @@ from imt_gym.errors import check_choice, check_count, check_memory, check_number
 
 ALGORITHMS: dict[str, tuple[Any, tuple[str, ...]]] = {
     "ppo": (PPO, ()),
+    "recurrent_ppo": (None, ("one_example",)),
     "a2c": (A2C, ()),
     "dqn": (DQN, ("discrete",)),
     "sac": (SAC, ("continuous",)),
     "td3": (TD3, ("continuous",)),
 }
-OURS = ("policy", "env", "seed", "verbose", "tensorboard_log", "_init_setup_model")
+OURS = ("env", "seed", "verbose", "tensorboard_log", "_init_setup_model")
 
 
 class Sb3(BuiltinTeacher):
     """Settings beyond those named here go to the algorithm's constructor.
 
-    `shaped` trains on the dense form of the reward, `anneal` lowers the learning rate linearly to
-    zero, and `action_noise` is the standard deviation of TD3's exploration.
+    docs/teachers.md explains each.
     """
+
+    schedules = ("learning_rate", "clip_range", "clip_range_vf")
+    takes_code = (*schedules, "policy", "activation_fn", "features_extractor_class")
 
     def __init__(
         self,
@@ -53,19 +57,25 @@ class Sb3(BuiltinTeacher):
         reward_scale: float = 1.0,
         anneal: bool = False,
         action_noise: float = 0.0,
+        policy: str | type = "mlp",
+        random_starts: bool = False,
         **arguments: Any,
     ) -> None:
         check_choice("algorithm", algorithm, ALGORITHMS)
         check_count("students", students, 1, 100_000)
         kind, needs = ALGORITHMS[algorithm]
+        kind = kind or _recurrent_ppo()
         self.rule = rule = SharedRule(spec) if "whole_batch" in spec.lesson.provides else None
         self.hold = rule.hold if rule else 1
         if rule and not rule.direct:  # its coefficients are continuous, whatever the actions are
             needs = ("one_example",) * ("discrete" in needs)
         spec.require(f"Stable-Baselines3's {algorithm}", "bounded", *needs)
-        # `train_freq` takes several types.
-        usual = {name: value for name, value in arguments.items() if name != "train_freq"}
-        defaults = check_settings(algorithm, usual, Sb3, kind, reserved=OURS)
+        usual = {  # `train_freq` takes several types, and a schedule may be a function
+            name: value
+            for name, value in arguments.items()
+            if name != "train_freq" and not (name in self.schedules and callable(value))
+        }
+        defaults = check_settings(algorithm, usual, Sb3, kind, reserved=(*OURS, "policy"))
         for name in arguments.keys() & {"gamma", "gae_lambda", "tau"}:
             check_number(name, arguments[name], 0, 1)
         for name in arguments.keys() & {"n_epochs", "n_steps", "batch_size", "buffer_size"}:
@@ -85,9 +95,8 @@ class Sb3(BuiltinTeacher):
         )
         natural = lesson.steps / 10 if rule else natural
         self.reward_scale = reward_scale / natural if shaped else reward_scale
-        self.students = students
-        if anneal:
-            peak = (defaults | arguments)["learning_rate"]
+        self.students, self.starts = students, {"init": "random"} if random_starts else {}
+        if anneal and not callable(peak := (defaults | arguments)["learning_rate"]):
             arguments["learning_rate"] = lambda share_left: peak * max(share_left, 0.0)
         if action_noise:
             size = (rule or spec).action_space.shape or ()
@@ -106,21 +115,28 @@ class Sb3(BuiltinTeacher):
         arguments.setdefault("device", lesson.data.device or "cpu")
         # SB3 reads its spaces from an environment. This one is never stepped; `learn` replaces it.
         idle = TeachingVecEnv(Episodes(lesson.data.tasks, lesson, students))
+        network = _policy(policy, kind, spec, arguments)
         try:
-            self.model = kind("MlpPolicy", self._wrapped(idle), seed=spec.seed, **arguments)
+            self.model = kind(network, self._wrapped(idle), seed=spec.seed, **arguments)
         except (AssertionError, TypeError, ValueError) as error:
             raise TeachingError(f"{algorithm} refuses these settings: {error}") from error
         self.model.set_logger(Logger(None, []))
+        self.memory: Any = None
+        """A recurrent policy's state, for each student."""
+        self.began: Any = None
+
+    def reset(self, mask: Array) -> None:
+        self.memory, self.began = None if mask.all() else self.memory, mask
 
     def act(self, observations: Array, view: View) -> Array:
         observations, rule = to_numpy(observations), self.rule
-        chosen = self.model.predict(
-            rule.summary(observations) if rule else observations, deterministic=True
-        )[0]
+        shown = rule.summary(observations) if rule else observations
+        chosen, self.memory = self.model.predict(shown, self.memory, self.began, deterministic=True)
+        self.began = None
         return rule.actions(observations, chosen) if rule else chosen
 
     def learn(self, make_env: MakeEnv, steps: int, report: Report) -> None:
-        envs = make_env.sb3(self.students, reward=self.reward, stagger=self.stagger)
+        envs = make_env.sb3(self.students, reward=self.reward, stagger=self.stagger, **self.starts)
         self.model.set_env(self._wrapped(envs))
         seed = np.random.SeedSequence([self.spec.seed, self.steps_done]).generate_state(1)[0]
         self.model.set_random_seed(int(seed))
@@ -157,6 +173,34 @@ class Sb3(BuiltinTeacher):
             holder.register_buffer("log", self.model.log_ent_coef.detach())
             parts |= {"entropy": holder, "entropy_optimizer": self.model.ent_coef_optimizer}
         return parts
+
+
+def _recurrent_ppo() -> Any:
+    try:
+        from sb3_contrib import RecurrentPPO
+    except ImportError:
+        raise TeachingError("recurrent_ppo needs sb3-contrib: pip install sb3-contrib") from None
+    return RecurrentPPO
+
+
+def _policy(policy: str | type, kind: Any, spec: Spec, arguments: dict[str, Any]) -> str | type:
+    """SB3's `policy` argument. A scorer's layout is added to `arguments`."""
+    scorer = {PPO: ScorerPolicy, A2C: ScorerPolicy, DQN: ScorerDqnPolicy}.get(kind)
+    own = arguments.get("policy_kwargs") or {}
+    if not isinstance(policy, type):
+        usual = next(iter(kind.policy_aliases))
+        check_choice("policy", policy, ["auto", "mlp", usual, *["scorer"] * bool(scorer)])
+        fits = (
+            not own
+            and "one_example" in spec.lesson.provides
+            and suits(spec.layout, spec.action_space)
+        )
+        if not (scorer and (policy == "scorer" or (policy == "auto" and fits))):
+            return str(usual)
+        policy = scorer
+    if issubclass(policy, ScorerPolicy | ScorerDqnPolicy):
+        arguments["policy_kwargs"] = {**own, "layout": spec.layout}
+    return policy
 
 
 class Reporting(BaseCallback):

@@ -1,0 +1,57 @@
+"""Plain SGD's best learning rate and decay. A teacher must be worth more than tuning those."""
+
+from collections.abc import Callable
+from functools import cache, partial
+
+import numpy as np
+
+from imt_agents.env_setup import EnvSetup
+from imt_agents.evaluation.curves import leads_with_test_scores
+from imt_agents.seeds import Purpose, first_seed
+from imt_gym import AS_DRAWN
+from imt_gym.arrays import to_numpy
+from imt_gym.students.optimizers import SCHEDULES
+
+MOST_DOUBLINGS, FASTEST = 16, 1e6
+
+
+def setup_for(teacher: object, setup: EnvSetup) -> EnvSetup:
+    """Where `teacher` is scored."""
+    return at_best_rate(setup) if getattr(teacher, "at_best_rate", False) else setup
+
+
+def at_best_rate(setup: EnvSetup) -> EnvSetup:
+    """`setup` with the `lr` and `schedule` that give plain training the best return.
+
+    A real classifier is judged by its validation error at the end. No test row is read.
+    """
+    lesson = setup.lesson
+    real = leads_with_test_scores(lesson)
+    final = real and "classes" in lesson.provides and len(lesson.data.task.x_val)
+    trial = setup.vary(features=(), reward="final_error" if final else lesson.objective)
+    students = 32 if "linear" in lesson.provides else 1 if lesson.student.kind == "module" else 8
+
+    def rate(doublings: float) -> float:
+        return min(lesson.rule.lr * 2**doublings, FASTEST)
+
+    @cache
+    def worth(schedule: str, doublings: float) -> float:
+        episodes = trial.vary(lr=rate(doublings), schedule=schedule).episodes(students)
+        episodes.reset(first_seed(Purpose.SELECTION, 0))
+        returns = sum(episodes.step(AS_DRAWN) for _ in range(lesson.steps))
+        return float(np.nan_to_num(to_numpy(returns).mean(), nan=-np.inf))
+
+    best, own = {}, lesson.config.schedule
+    doublings = 0.0
+    for schedule in dict.fromkeys((own, *(["cosine"] if real else SCHEDULES))):
+        doublings = best[schedule] = _climbed(partial(worth, schedule), doublings, 1)
+    schedule = max(best, key=lambda schedule: worth(schedule, best[schedule]))
+    doublings = _climbed(partial(worth, schedule), best[schedule], 0.5)
+    return setup.vary(lr=rate(doublings), schedule=schedule)
+
+
+def _climbed(worth: Callable[[float], float], place: float, stride: float) -> float:
+    for way in (stride, -stride):
+        while abs(place + way) <= MOST_DOUBLINGS and worth(place + way) > worth(place):
+            place += way
+    return place

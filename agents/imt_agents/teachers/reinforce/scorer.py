@@ -1,0 +1,26 @@
+"""A policy that scores each discrete action with the same small network."""
+
+import numpy as np
+import torch
+
+from imt_agents.teachers.common.learning import Perceptron
+from imt_agents.teachers.reinforce.mlp import MlpPolicy
+from imt_gym import Spec, TeachingError
+from imt_gym.arrays import Array
+
+
+class ScorerPolicy(MlpPolicy):
+    """Its inputs are one action's columns of the observation, and the shared ones."""
+
+    def __init__(self, spec: Spec, hidden: int) -> None:
+        torch.nn.Module.__init__(self)
+        spec.require("reinforce's scorer policy", "discrete", "one_example")
+        own, shared = spec.layout.actions, spec.layout.shared
+        if not own.size:
+            raise TeachingError("No feature here describes each action. Use policy='mlp'.")
+        self.discrete, self.columns = True, np.hstack([own, np.tile(shared, (len(own), 1))]).T
+        self.net = Perceptron([len(self.columns), hidden, 1], spec.seed, relu=True)
+
+    def outputs(self, inputs: Array) -> Array:
+        width, actions = self.columns.shape
+        return self.net(inputs[self.columns].reshape(width, -1)).reshape(actions, -1)
