@@ -34,6 +34,7 @@ NEEDS = {
     "one_task": "a single task, not a list of them",
     "real_answers": "real-valued answers to its queries: answers='real'",
     "queries": "a hidden student's answers: set queries=1, or another budget for each step",
+    "estimate": "a hidden linear student, and steps of one example",
     "same_features": "the teacher to see the student's own features: teacher_features='same'",
     "discrete": "discrete actions",
     "continuous": "continuous actions: a synthesis environment, or the option continuous=True",

@@ -49,7 +49,7 @@ class EnvSetup:
     def omniscient_options(self) -> dict[str, Any]:
         """What to change for a teacher to be told everything, on the same episodes and reward."""
         same = {"init": self.config.init, "reward": self.config.reward}
-        unset = dict.fromkeys(("queries", "assumed_lr", "assumed_optimizer"))
+        unset = dict.fromkeys(("queries", "assumed_lr", "assumed_optimizer", "answers"))
         return same | unset | {"knowledge": "omniscient", "teacher_features": "same"}
 
     @lazy

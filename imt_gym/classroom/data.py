@@ -52,6 +52,9 @@ class TaskData:
             "one_task": len(tasks) == 1,
             "real_answers": config.answers == "real",
             "queries": config.queries is not None,
+            "estimate": "weights" not in KNOWLEDGE[config.knowledge]
+            and "linear" in properties(self.student).provides
+            and not config.whole_batch,
             "same_features": config.teacher_features == "same",
             "numpy": self.device is None,
             "target_weights": not self.task.target.in_outputs,

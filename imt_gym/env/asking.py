@@ -25,7 +25,7 @@ class Asking:
 
     @staticmethod
     def is_needed(lesson: Lesson) -> bool:
-        return any("queries" in FEATURES[name].needs for name in lesson.features)
+        return any({"queries", "estimate"} & set(FEATURES[name].needs) for name in lesson.features)
 
     def restart(self, chosen: np.ndarray, state: State, rows: Array, ages: np.ndarray) -> None:
         estimate, data = None, self.lesson.data

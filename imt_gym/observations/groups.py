@@ -116,7 +116,7 @@ def answers(moment: Moment) -> Array:
 
 
 def of_the_estimate(feature: Feature) -> Feature:
-    needs = (*(need for need in feature.needs if need != "weights"), "queries", "linear")
+    needs = (*(need for need in feature.needs if need != "weights"), "estimate")
     return Feature(lambda moment: feature.compute(moment.estimated), feature.width, needs)
 
 
@@ -171,8 +171,11 @@ def in_output_space(lesson: Lesson) -> bool:
     )
 
 
-def default_features(lesson: Lesson) -> tuple[str, ...]:
-    """The scaled groups that suit this lesson and that its `knowledge` allows."""
+def default_features(lesson: Lesson, estimated: bool = False) -> tuple[str, ...]:
+    """The scaled groups that suit this lesson and that its `knowledge` allows.
+
+    `estimated` adds a hidden student's estimate even where no query corrects it.
+    """
     has = lesson.provides
     if "row_history" in has:
         return ("curation", "curation_summary")
@@ -194,7 +197,8 @@ def default_features(lesson: Lesson) -> tuple[str, ...]:
             names += ["example", "label"]
         if "validation" in has or lesson.rule.strategies:
             names += ["alignment", "loss", "margin", "validation_loss"]
-    names += ["answers", *(f"estimated_{name}" for name in ESTIMATED)]
+    if estimated or "queries" in has:
+        names += ["answers", *(f"estimated_{name}" for name in ESTIMATED)]
     return tuple(name for name in [*names, "budget"] if has.issuperset(FEATURES[name].needs))
 
 

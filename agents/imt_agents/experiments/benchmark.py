@@ -2,7 +2,6 @@
 
 import os
 from collections.abc import Collection, Sequence
-from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -20,9 +19,6 @@ from imt_agents.teachers.registry import teacher_class
 from imt_gym import TeachingError
 from imt_gym.errors import check_choice, check_count
 from imt_gym.files import check_outputs
-
-REFERENCES = ("planner", "greedy")
-"""Both are told everything. On each problem the better one's return counts as 1."""
 
 
 def benchmark(
@@ -89,13 +85,10 @@ class Plan:
         problem = suite.SUITE[name]
         setup = EnvSetup(problem.env_id, problem.options)
         self.jobs.append((name, BASELINE, _job(problem.baseline, problem)))
-        if problem.tier != "network":
-            told = setup.omniscient_options()
-            tested = setup.vary(**problem.test_options | told)
-            for agent in REFERENCES:
-                with suppress(TeachingError):  # the planner is for plain SGD alone
-                    make_teacher(agent, tested)
-                    self.jobs.append((name, REFERENCE, _job(agent, problem, told)))
+        told = problem.options | setup.omniscient_options()
+        told = {key: value for key, value in told.items() if value is not None}
+        for agent in problem.references:
+            self.jobs.append((name, REFERENCE, replace(_job(agent, problem), options=told)))
         for agent in agents:
             runs = range(seeds if hasattr(teacher_class(agent), "learn") else 1)
             try:
@@ -118,12 +111,11 @@ class Plan:
         return own
 
 
-def _job(agent: str, problem: suite.Problem, told: dict[str, Any] | None = None) -> Job:
-    options = problem.options | (told or {})
+def _job(agent: str, problem: suite.Problem) -> Job:
     return Job(
         agent,
         problem.env_id,
-        options=options,
+        options=problem.options,
         steps=problem.steps,
         episodes=suite.EPISODES,
         test_options=problem.test_options,

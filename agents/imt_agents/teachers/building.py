@@ -15,6 +15,7 @@ from imt_agents.teachers.importing import beside
 from imt_agents.teachers.registry import agent_name, teacher_class
 from imt_agents.teachers.settings import check_settings
 from imt_gym import TeachingError
+from imt_gym.observations import default_features
 
 
 class BuiltTeacher(NamedTuple):
@@ -36,6 +37,8 @@ def make_teacher(
     if not stored:
         settings = preset(name, setup) | imported(settings, getattr(kind, "takes_code", ()))
     setup = setup.reading(getattr(kind, "features", None))
+    if getattr(kind, "reads_estimate", False) and "estimate" in setup.lesson.provides:
+        setup = setup.reading(default_features(setup.lesson, estimated=True))
     check_fit(name, kind, setup)
     defaults = check_settings(name, settings, kind)
     with beside(kind):
@@ -64,6 +67,7 @@ def preset(name: str, setup: EnvSetup) -> dict[str, Any]:
     sizes = {
         "large": lesson.student.size > 100,
         "long": lesson.steps > 300,
+        "random_starts": setup.config.init == "random",
         "hidden_student": "weights" not in lesson.provides,
         "network": "linear" not in lesson.provides,
         "module": lesson.student.kind == "module" and "whole_batch" in lesson.provides,

@@ -54,6 +54,8 @@ class Settings:
 
 
 class Reinforce(GradientLearner):
+    reads_estimate = True
+
     def __init__(self, spec: Spec, **chosen: Any) -> None:
         lesson, kind = spec.lesson, chosen.get("policy", "auto")
         kind = usual_policy(spec) if kind == "auto" else kind

@@ -43,6 +43,7 @@ class Sb3(BuiltinTeacher):
     docs/teachers.md explains each.
     """
 
+    reads_estimate = True
     schedules = ("learning_rate", "clip_range", "clip_range_vf")
     takes_code = (*schedules, "policy", "activation_fn", "features_extractor_class")
 
