@@ -87,7 +87,7 @@ SUITE = {
         MNIST | {"queries": 0.1, "lr": 0.05, "optimizer": "momentum", "assumed_optimizer": "sgd"},
     ),
     "skipping-student": _hard(
-        "Select-Mnist35", MNIST | {"queries": 0.05, "skip": (0.1, 0.7)}, "ppo"
+        "Label-Mnist35", MNIST | {"queries": 0.1, "skip": (0.1, 0.5)}, "ppo"
     ),
     "unseen-tasks": _hard(
         "Select-MoonsFamily",
