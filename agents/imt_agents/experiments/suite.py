@@ -86,9 +86,7 @@ SUITE = {
         "Select-Mnist35",
         MNIST | {"queries": 0.1, "lr": 0.05, "optimizer": "momentum", "assumed_optimizer": "sgd"},
     ),
-    "skipping-student": _hard(
-        "Label-Mnist35", MNIST | {"queries": 0.1, "skip": (0.1, 0.5)}, "ppo"
-    ),
+    "skipping-student": _hard("Label-Mnist35", MNIST | {"queries": 0.1, "skip": (0.1, 0.5)}, "ppo"),
     "unseen-tasks": _hard(
         "Select-MoonsFamily",
         HIDDEN_STUDENT | {"queries": 0.01, "horizon": 100, "lr": 1.0, "answers": "sign"},

@@ -11,14 +11,12 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from scipy import stats
 from support import ROOT, SHORT, small_task
 
 from imt_agents import evaluate
 from imt_agents.experiments import tables
 from imt_agents.experiments.benchmark import benchmark
 from imt_agents.experiments.reproduce import reproduce
-from imt_agents.experiments.statistics import interquartile_mean
 from imt_agents.experiments.sweep import read_sweep, sweep
 from imt_gym import TeachingError
 
@@ -65,6 +63,13 @@ def test_a_sweep_gives_the_same_numbers_on_any_number_of_cores_and_skips_what_is
     ]
     assert rows[0]["mean_dist"] == evaluate("greedy", SHORT, 10).mean_dist
     assert rows[2]["mean_dist"] == evaluate(f"one/jobs/{rows[2]['job']}", episodes=10).mean_dist
+
+    assert "reinforce-gamma=0.9-seed1" in rows[5]["job"]
+    last, scores = rows_of("one/summary.csv")[2], [row["mean_dist"] for row in rows[4:]]
+    assert (last["gamma"], last["seeds"]) == ("0.9", "2")
+    assert float(last["mean_dist"]) == pytest.approx(np.mean(scores))
+    assert float(last["mean_dist_std"]) == pytest.approx(np.std(scores, ddof=1))
+    assert len(list(Path("one/jobs").glob("*/baselines/*/sgd"))) == 1
 
     Path("sweep.toml").write_text(SWEEP.replace("0.9]", "0.5]"))
     ran = []
@@ -139,18 +144,40 @@ def test_the_benchmark_scales_scores_and_counts_failures():
     )
 
 
-def test_the_interquartile_mean_ignores_outliers_and_its_interval_is_seeded():
-    scores = np.array([[-50.0, 1, 2, 3], [4, 5, 6, 90]])[:, :, None]
-    found = interquartile_mean(scores)
-    assert (
-        found["iqm"] == 3.5
-        and found["low"] < 3.5 < found["high"]
-        and found == interquartile_mean(scores)
-    )
-    episodes = np.random.default_rng(0).normal(size=(1, 1, 400))
-    expected = stats.norm.interval(0.95, episodes.mean(), stats.sem(episodes.ravel()))
-    found = interquartile_mean(episodes)
-    np.testing.assert_allclose([found["low"], found["high"]], expected, atol=0.01)
+SPENDER = """
+import numpy as np
+class Spender:
+    features = ()
+    def __init__(self, spec, action=0):
+        self.action = action
+    def act(self, observations, view):
+        return np.full(view.num_students, self.action)
+    def learn(self, make_env, steps, report):
+        envs = make_env(3000)
+        envs.reset()
+        while True:  # it never owns up to a step
+            envs.step(np.zeros(3000, int))
+"""
+
+
+def test_the_benchmark_enforces_its_budget_and_hands_out_settings():
+    Path("mine.py").write_text(SPENDER)
+    call = {"agents": ["mine.py:Spender", "constant"], "seeds": 1, "problems": ["scarce-queries"]}
+    summary = benchmark("out", **call, settings={"action": 3, "constant.action": 0})
+    found = summary["problems"]["scarce-queries"]
+    assert found["mine.py:Spender"]["training_steps"] == 255_000
+    assert found["constant"]["score"] == 0 != found["mine.py:Spender"]["score"]
+    assert summary["labels"] == {"hard": "hard (1 of 7)"}
+    gap = summary["differences"]["hard"]["constant"]["mine.py:Spender"]["gap"]
+    assert gap == -found["mine.py:Spender"]["score"]
+    with pytest.raises(TeachingError, match="has the setting 'acton'"):
+        benchmark("out", **call, settings={"acton": 3})
+
+
+def test_the_network_tier_is_in_points_of_accuracy_over_tuned_training():
+    found = benchmark("out", ["sgd", "sgd_tuned"], problems=["curate"])["problems"]["curate"]
+    gap = 100 * (found["sgd"]["test_accuracy"] - found["sgd_tuned"]["test_accuracy"])
+    assert found["sgd"]["score"] == pytest.approx(gap) and found["sgd_tuned"]["score"] == 0
 
 
 def test_users_text_stays_text_in_every_table():

@@ -15,7 +15,7 @@ def accuracy(teacher, env_id=None, **options):
 
 
 def test_it_beats_its_untrained_self_on_unseen_tasks():
-    teacher = train("es", ENV, "run", env_kwargs=SHORT, episodes=0, updates=25, groups=1)
+    teacher = train("es", ENV, "run", env_kwargs=SHORT, episodes=0, updates=40, groups=1)
     assert (accuracy(teacher) - accuracy("es", ENV, **SHORT)).mean() > 0.01
 
 

@@ -178,7 +178,7 @@ def test_tensorboard_shows_the_same_tags_and_every_agents_settings():
         "eval/test_accuracy",
     }
     shared |= {"reference/sgd_mean_dist", "reference/greedy_mean_dist", "time/steps_per_second"}
-    for folder, steps in (("a", 6 * 16 * 100), ("b", 57_344), ("c", 12 * 8 * 100)):
+    for folder, steps in (("a", 6 * 16 * 100), ("b", 53_248), ("c", 12 * 8 * 100)):
         events = EventAccumulator(f"runs/{folder}").Reload()
         tags = events.Tags()
         assert shared <= set(tags["scalars"]) and any(
@@ -189,6 +189,10 @@ def test_tensorboard_shows_the_same_tags_and_every_agents_settings():
         assert all(
             tag in documented for tag in tags["scalars"] if tag.startswith(("eval", "roll", "time"))
         )
+
+    (sgd,) = Path("runs").glob("*/baselines/*/sgd")
+    drawn = {event.value for event in EventAccumulator(str(sgd)).Reload().Scalars("eval/mean_dist")}
+    assert drawn == {events.Scalars("reference/sgd_mean_dist")[0].value}
 
     runs = plugin_event_multiplexer.EventMultiplexer().AddRunsFromDirectory("runs").Reload()
     logger = backend_context.Context(

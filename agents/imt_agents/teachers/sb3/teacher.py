@@ -59,7 +59,6 @@ class Sb3(BuiltinTeacher):
         anneal: bool = False,
         action_noise: float = 0.0,
         policy: str | type = "mlp",
-        random_starts: bool = False,
         **arguments: Any,
     ) -> None:
         check_choice("algorithm", algorithm, ALGORITHMS)
@@ -96,7 +95,7 @@ class Sb3(BuiltinTeacher):
         )
         natural = lesson.steps / 10 if rule else natural
         self.reward_scale = reward_scale / natural if shaped else reward_scale
-        self.students, self.starts = students, {"init": "random"} if random_starts else {}
+        self.students = students
         if anneal and not callable(peak := (defaults | arguments)["learning_rate"]):
             arguments["learning_rate"] = lambda share_left: peak * max(share_left, 0.0)
         if action_noise:
@@ -137,7 +136,7 @@ class Sb3(BuiltinTeacher):
         return rule.actions(observations, chosen) if rule else chosen
 
     def learn(self, make_env: MakeEnv, steps: int, report: Report) -> None:
-        envs = make_env.sb3(self.students, reward=self.reward, stagger=self.stagger, **self.starts)
+        envs = make_env.sb3(self.students, reward=self.reward, stagger=self.stagger)
         self.model.set_env(self._wrapped(envs))
         seed = np.random.SeedSequence([self.spec.seed, self.steps_done]).generate_state(1)[0]
         self.model.set_random_seed(int(seed))
