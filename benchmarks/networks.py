@@ -26,18 +26,18 @@ UPDATES = 2000
 HARM_TUNING_SEED, RETRIALS = 3, 10
 ALONE = {"teacher": (UPDATES,), "untrained teacher": (UPDATES,), "plain": (UPDATES, 4000, 8000)}
 BUDGETS: dict[str, dict[str, tuple[int, ...]]] = {
-    # Each peer's longest budget takes about twice the teacher's seconds.
+    # Each peer's longest budget takes more than twice the teacher's seconds.
     "noisy": {
         "teacher": (500, UPDATES),
         "untrained teacher": (UPDATES,),
         "plain": (500, UPDATES, 4000, 10_000),
-        "label smoothing": (UPDATES, 8000),
-        "mixup": (UPDATES, 8000),
-        "distillation": (UPDATES, 5000),
+        "label smoothing": (UPDATES, 10_000),
+        "mixup": (UPDATES, 10_000),
+        "distillation": (UPDATES, 6000),
         "RHO-LOSS": (UPDATES, 4000),
-        "selective backprop": (UPDATES, 5500),
-        "InfoBatch": (UPDATES, 8000),
-        "cleanlab": (UPDATES, 5000),
+        "selective backprop": (UPDATES, 6000),
+        "InfoBatch": (UPDATES, 10_000),
+        "cleanlab": (UPDATES, 6000),
         "teacher + validation": (UPDATES,),
         "RHO-LOSS + validation": (UPDATES,),
     },

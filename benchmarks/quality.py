@@ -45,8 +45,13 @@ def learn(
         return timed(lambda: train(agent, f"IMT/{capability}-v0", out, seed, options, episodes=0))
 
 
-def pair(result: Result) -> str:
-    return f"{result.final_sq_dist:.3g} / {result.mean_dist:.3f}"
+def pair(result: Result) -> list[str]:
+    return [f"{result.mean_dist:.3f}", f"{result.final_sq_dist:.3g}"]
+
+
+def both(*names: str) -> list[str]:
+    """The headings of `pair`, for each name."""
+    return [heading for name in names for heading in (name, f"{name}, final")]
 
 
 def spread(values: list[float], form: str = ".3f") -> str:
@@ -61,7 +66,7 @@ def gap(ours: Any, theirs: Any, form: str = "+.3f") -> str:
 
 
 def scripted(task: str) -> None:
-    rows = [["environment", "greedy", "planner", "planner, reward='final'", "seconds to plan"]]
+    rows = [["environment", *both("greedy", "planner"), "with reward='final'", "seconds to plan"]]
     cases: list[tuple[str, dict[str, Any]]] = [*((name, {}) for name in DISCRETE), ("Select", POOL)]
     cases += [(f"{name}Synthesis", o) for name in ("Label", "Input", "Joint") for o in ({}, FREE)]
     for capability, options in cases:
@@ -72,7 +77,8 @@ def scripted(task: str) -> None:
         ]
         final = score("planner", capability, task, count, reward="final", **options)
         name = ", ".join([capability, *map(str, options.values())])
-        rows.append([name, *map(pair, found), f"{final.final_sq_dist:.3g}", f"{seconds:.1f}"])
+        cells = *pair(found[0]), *pair(found[1]), f"{final.final_sq_dist:.3g}", f"{seconds:.1f}"
+        rows.append([name, *cells])
     show(f"Greedy and planner; SGD scores {pair(score('sgd', 'Label', task))}", rows)
 
 
@@ -130,7 +136,7 @@ def first_seconds(task: str, limit: float = 3.0) -> None:
 
 
 def variants(task: str) -> None:
-    rows = [["agent", "environment", "score", "greedy's", "seconds"]]
+    rows = [["agent", "environment", *both("teacher", "greedy"), "seconds"]]
     cases: list[tuple[str, str, dict[str, Any]]] = [
         *(
             (a, f"{name}Synthesis", {})
@@ -148,7 +154,7 @@ def variants(task: str) -> None:
             score("greedy", capability, task, 40, **options),
         )
         name = ", ".join([capability, *(f"{key}={value}" for key, value in options.items())])
-        rows.append([agent, name, pair(ours), pair(greedy), f"{seconds:.0f}"])
+        rows.append([agent, name, *pair(ours), *pair(greedy), f"{seconds:.0f}"])
     show("Continuous actions and other students; 40 episodes", rows)
 
 
@@ -188,13 +194,13 @@ def any_start(task: str) -> None:
 
 
 def built_in(task: str) -> None:
-    rows = [["task", *DISCRETE]]
+    rows = [["task", "teacher", *DISCRETE]]
     for name in ("Moons", "MoonsShort", "Mnist35", "Diabetes", "Digits", "MoonsFamily"):
         capabilities, options = PAIRS[name]
         tested, cells = "MoonsFamilyTest" if name == "MoonsFamily" else name, []
         for capability in DISCRETE:
             if capability not in capabilities:
-                cells.append("")
+                cells.append(("", ""))
                 continue
             ours = evaluate(
                 learn("reinforce", capability, name, **options)[1], env_kwargs={"task": tested}
@@ -208,20 +214,24 @@ def built_in(task: str) -> None:
             planned = (
                 np.mean(planner.mean_dists - greedy.mean_dists[: len(planner.returns)]) * percent
             )
-            cells.append(f"{learned}; {planned:+.1f}")
-        rows.append([tested, *cells])
-    show("mean_dist against greedy's, in percent: reinforce [95% interval]; planner", rows)
+            cells.append((learned, f"{planned:+.1f}"))
+        for place, agent in enumerate(("reinforce", "planner")):
+            rows.append([tested, agent, *(cell[place] for cell in cells)])
+    show("mean_dist against greedy's, in percent", rows)
 
 
 def generative(task: str) -> None:
-    rows = [["task", "teacher", "score", "mean_dist less SGD's", "distance to the data", "seconds"]]
+    rows = [
+        ["task", "teacher", "mean_dist", "final", "mean_dist less SGD's", "distance to the data"]
+    ]
+    rows[0].append("seconds")
     for name, source in (("half-moon", task), ("Mnist35Pixels", "Mnist35Pixels")):
         sgd = score("sgd", "InputSynthesis", source, 40)
         for agent in ("gan", "vae", "unrolled"):
             seconds, teacher = learn(agent, "InputSynthesis", source)
             result, lesson = evaluate(teacher, episodes=40), teacher.spec.lesson
             realism = distance_to_data(lesson.data.task, taught_examples(teacher, lesson)[0])
-            cells = pair(result), gap(result.mean_dists, sgd.mean_dists), f"{realism:.3g}"
+            cells = *pair(result), gap(result.mean_dists, sgd.mean_dists), f"{realism:.3g}"
             rows.append([name, agent, *cells, f"{seconds:.0f}"])
     show("Generative teachers; 40 episodes", rows)
 
@@ -269,6 +279,7 @@ def hidden_target(task: str) -> None:
             "teacher's, less that",
             "updates: teacher, seeds 0 to 2",
             "updates: SGD at its best lr",
+            "that lr",
         ]
     ]
     for name, source in (("half-moon", task), ("Moons", "Moons"), ("Mnist35", "Mnist35")):
@@ -283,7 +294,7 @@ def hidden_target(task: str) -> None:
         best = min(needed, key=needed.__getitem__)
         updates = spread([_updates_to(sgd.mean(), result) for result in taught], ".0f")
         cells = gap(taught[0].test_loss[:, -1], sgd), updates
-        rows.append([name, f"{sgd.mean():.3f}", *cells, f"{needed[best]:.0f} (lr {best})"])
+        rows.append([name, f"{sgd.mean():.3f}", *cells, f"{needed[best]:.0f}", str(best)])
     show(
         "Hidden target, reinforce on Select: updates until the mean test loss is SGD's final one",
         rows,

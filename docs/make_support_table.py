@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 import torch
+from scipy.sparse import csr_array
 
 from imt_agents.env_setup import EnvSetup
 from imt_agents.evaluation.rollouts import run_episodes
@@ -35,7 +36,27 @@ space. With Adam, made-up inputs always take descent.
 A tick means that the teacher runs with that student or option, on at least one capability. The
 options were tried on a logistic student, or for `performative` on the network.
 
-{teachers}"""
+{teachers}
+## Default features
+
+The [groups](environments.md#observations) in the observation when `features` is unset. Each line is for `Label` and a
+logistic student, but for the change that it names.
+
+{features}"""
+SITUATIONS: dict[str, dict[str, Any]] = {
+    "no change": {},
+    "Select": {"capability": "Select"},
+    "Curate": {"capability": "Curate"},
+    "momentum or Adam": {"optimizer": "adam"},
+    "a strategic student": {"skip": (0.1, 0.7)},
+    "sparse inputs": {"task": "sparse"},
+    "a network": {"task": "mlp"},
+    "a network, on whole batches": {"task": "mlp", "whole_batch": True},
+    "a hidden target": {"knowledge": "hidden_target"},
+    "a hidden student": {"knowledge": "hidden_student"},
+    "a hidden student, with queries": {"knowledge": "hidden_student", "queries": 1},
+    "both hidden": {"knowledge": "hidden_both"},
+}
 OPTIONS: dict[str, dict[str, Any]] = {
     "momentum": {"optimizer": "momentum"},
     "Adam": {"optimizer": "adam"},
@@ -71,6 +92,7 @@ def small_tasks() -> dict[str, Task]:
         "logistic": Task.from_arrays(x, y > 0, horizon=3),
         "softmax": Task.from_arrays(x, classes, horizon=3),
         "least squares": Task.from_arrays(x, y, horizon=3, bias=False, l2=0.0),
+        "sparse": Task.from_arrays(csr_array(x.clip(0)), y > 0, horizon=3),
         "mlp": Task.from_arrays(x, classes, horizon=3, student="mlp"),
         "your module": Task.from_arrays(x, classes, horizon=3, student=module, w_star=np.ones(9)),
     }
@@ -114,7 +136,12 @@ def page() -> str:
             any(runs(agent, name, own | column) for name, own in ENVIRONMENTS) for column in columns
         )
         teachers.append([agent, *("✓" * cell for cell in works)])
+    features = []
+    for name, own in SITUATIONS.items():
+        setup = EnvSetup("IMT/Label-v0", own | {"task": tasks[own.get("task", "logistic")]})
+        features.append([name, ", ".join(setup.lesson.features)])
     return PAGE.format(
+        features=markdown([["with", "groups"], *features]),
         capabilities=markdown([["capability", *tasks], *capabilities]),
         teachers=markdown([["teacher", *tasks, *OPTIONS], *teachers]),
     )

@@ -61,6 +61,22 @@ def is_tensor(value: object) -> "TypeGuard[Tensor]":
     return "torch" in sys.modules and isinstance(value, sys.modules["torch"].Tensor)
 
 
+def is_sparse(value: object) -> bool:
+    return "scipy.sparse" in sys.modules and sys.modules["scipy.sparse"].issparse(value)
+
+
+def shared(table: Any) -> Array:
+    """Rows (M, size) as examples that every student sees, (size, M, 1)."""
+    if is_sparse(table):
+        return sys.modules["imt_gym.sparse"].SparseInputs(table)
+    return table.T[:, :, None]
+
+
+def dense(x: Any) -> Array:
+    """Core inputs as an ordinary array."""
+    return x.dense() if hasattr(x, "dense") else x
+
+
 def namespace(array: Array) -> Namespace:
     """The module, `numpy` or `torch`, that `array` belongs to."""
     return np if isinstance(array, np.ndarray) else sys.modules["torch"]

@@ -22,6 +22,7 @@ NEEDS = {
     "separate_examples": "a module that treats each example on its own, unlike BatchNorm in "
     "training mode: pass whole_batch=True, or call .eval() on the module",
     "real_inputs": "inputs that can be blended or made up, and this student's are whole-number ids",
+    "dense": "inputs in an ordinary array, and this task's are sparse",
     "one_example": "steps of one example: leave whole_batch unset",
     "whole_batch": "whole batches: pass whole_batch=True",
     "row_history": "each row's history, which Curate keeps",
@@ -34,7 +35,7 @@ NEEDS = {
     "one_task": "a single task, not a list of them",
     "real_answers": "real-valued answers to its queries: answers='real'",
     "queries": "a hidden student's answers: set queries=1, or another budget for each step",
-    "estimate": "a hidden linear student, and steps of one example",
+    "estimate": "a hidden linear student, dense inputs and steps of one example",
     "same_features": "the teacher to see the student's own features: teacher_features='same'",
     "discrete": "discrete actions",
     "continuous": "continuous actions: a synthesis environment, or the option continuous=True",

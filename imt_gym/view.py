@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from imt_gym.arrays import Array, cast, dot, lazy, namespace, read_only, to_numpy
+from imt_gym.arrays import Array, cast, dense, dot, lazy, namespace, read_only, to_numpy
 from imt_gym.batch import Batch, student_first
 from imt_gym.classroom import Lesson, Moment, scoring
 from imt_gym.classroom.draw import Draw
@@ -77,6 +77,7 @@ class View:
     @lazy
     def pool(self) -> Batch:
         """Every training example: x (N, M, D) and y. A shared pool is not copied."""
+        self.lesson.require("Reading the whole pool", "dense")
         return self._public(self.lesson.data.pool(self._moment.state.task))
 
     @property
@@ -137,7 +138,7 @@ class View:
         if lam is not None:
             wanted = self._per_example("lam", lam, 1)[0] + blank
         else:
-            x = moment.first.x if x is None else self._per_example("x", x, len(moment.x))
+            x = dense(moment.first.x) if x is None else self._per_example("x", x, len(moment.x))
             y = moment.first.y if y is None else self._per_example("y", y, len(moment.y))
             wanted = Batch(x + blank, y + blank)
         return as_actions(lesson.capability.encode(moment, wanted))

@@ -6,6 +6,7 @@ from pathlib import Path
 
 import gymnasium as gym
 import numpy as np
+import pandas as pd
 import pytest
 import torch
 import torch.nn.functional as F
@@ -80,6 +81,36 @@ def data(kind, rows=60, features=3, seed=0):
     if kind == "least_squares":
         return x, scores[:, 0]
     return x, (scores[:, 0] > 0).astype(int) if kind == "logistic" else scores.argmax(1)
+
+
+def messy_table(rows=150):
+    """With gaps, units, spellings and an identifier, and three targets that have gaps too."""
+    rng = np.random.default_rng(0)
+    hours, mass = rng.normal(5, 2, rows).round(2), rng.uniform(50, 90, rows).round(1)
+    city, score = rng.integers(3, size=rows), rng.normal(size=rows)
+    score += hours + 2 * city - mass / 10
+
+    def gappy(cells, gap):
+        return np.where(rng.random(rows) < 0.1, gap, np.array(cells, object))
+
+    cities = np.array([["Oslo", "OSLO"], ["New York", " new  york"], ["Lima", "lima"]])
+    return pd.DataFrame(
+        {
+            "id": np.arange(rows) + 1000,
+            "hours": gappy(hours, np.nan).astype(float),
+            "weight": gappy([f"{kg} kg" for kg in mass], "?"),
+            "income": gappy([f"${value:,.2f}" for value in rng.uniform(10, 9000, rows)], "n/a"),
+            "rate": [f"{value:.2f}".replace(".", ",") for value in rng.uniform(0, 9, rows)],
+            "city": gappy(cities[city, rng.integers(2, size=rows)], "-"),
+            "allele": rng.choice(["a", "A", "b"], rows),
+            "postcode": gappy(rng.choice(["007", "120", "995"], rows), None),
+            "joined": [f"2020-0{month}-1{month}" for month in rng.integers(1, 10, rows)],
+            "member": rng.random(rows) < 0.5,
+            "grade": gappy(np.array(["low", "middle", "high"])[np.digitize(score, [-1, 1])], None),
+            "passed": score > 0,
+            "score": gappy(1000 + 30 * score, np.nan).astype(float),
+        }
+    )
 
 
 def network():

@@ -13,7 +13,7 @@ from imt_agents.cli import main
 from imt_gym.capabilities import CAPABILITIES
 from imt_gym.datasets.builtin import mnist_sample
 
-PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").rglob("*.md"))]
+PAGES = [*sorted(ROOT.glob("*.md")), *sorted((ROOT / "docs").rglob("*.md"))]
 OPTIONAL = ("sb3_contrib", "rl_zoo3", "torchrl", "ray")
 # CI itself runs the set-up lines, and test_packaging.py the installs.
 NOT_OURS = (
@@ -35,6 +35,7 @@ BRIEFLY = {
     "reproduce": "--figures 2.6",
     "distil": "--updates 2",
     "gif": "--frames 2",
+    "explain": "--option horizon=8",
 }
 
 

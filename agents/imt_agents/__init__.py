@@ -6,10 +6,12 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from imt_agents.evaluation.animation import animate
     from imt_agents.evaluation.comparison import compare
+    from imt_agents.evaluation.explaining import explain
     from imt_agents.evaluation.resolving import load
     from imt_agents.evaluation.result import Result
     from imt_agents.evaluation.scoring import evaluate
     from imt_agents.loading.loader import TeacherLoader
+    from imt_agents.taught.student import TaughtStudent, load_student
     from imt_agents.teachers.sb3.policies import ScorerDqnPolicy, ScorerPolicy
     from imt_agents.training.distillation import distil
     from imt_agents.training.training import train
@@ -18,12 +20,15 @@ __all__ = [
     "Result",
     "ScorerDqnPolicy",
     "ScorerPolicy",
+    "TaughtStudent",
     "TeacherLoader",
     "animate",
     "compare",
     "distil",
     "evaluate",
+    "explain",
     "load",
+    "load_student",
     "train",
 ]
 
@@ -31,6 +36,9 @@ _HOMES = {
     "Result": "evaluation.result",
     "ScorerDqnPolicy": "teachers.sb3.policies",
     "ScorerPolicy": "teachers.sb3.policies",
+    "TaughtStudent": "taught.student",
+    "explain": "evaluation.explaining",
+    "load_student": "taught.student",
     "TeacherLoader": "loading.loader",
     "animate": "evaluation.animation",
     "compare": "evaluation.comparison",

@@ -51,11 +51,9 @@ class PerExample(Capability):
 
     def _unfolded(self, values: Array, folded: Examples) -> Array:
         shape = len(values), self.levels, folded.y.shape[2]
-        return (
-            namespace(values)
-            .broadcast_to(values, shape)
-            .reshape(len(values), self.option_count, -1)
-        )
+        if values.shape != shape:
+            values = namespace(values).broadcast_to(values, shape)
+        return values.reshape(len(values), self.option_count, -1)
 
 
 class TopScores(Capability):

@@ -31,9 +31,10 @@ class Dial(Capability):
         """The examples for λ of shape (C, N)."""
 
     def decode(self, moment: Predicted, actions: Array) -> Batch:
-        return self.blend(
-            moment, (actions[0] + 1) / 2 if self.continuous else take(self.grid, actions)
-        )
+        return self.blend(moment, self.lam(actions))
+
+    def lam(self, actions: Array) -> Array:
+        return (actions[0] + 1) / 2 if self.continuous else take(self.grid, actions)
 
     def options(self, moment: Predicted) -> Batch:
         return self.blend(moment, self.grid[:, None])

@@ -70,7 +70,7 @@ class LabelSynthesis(Synthesis):
 class InputSynthesis(Synthesis):
     """Any input within the constraint, for a random label (Qiu et al. 2022)."""
 
-    needs = ("same_features", "real_inputs")
+    needs = ("same_features", "real_inputs", "dense")
 
     def __init__(
         self, data: TaskData, constraint: str = "box", radius: float | None = None
@@ -82,7 +82,7 @@ class InputSynthesis(Synthesis):
 class JointSynthesis(Synthesis):
     """Both. Labels are soft, unless `label_radius` puts them in a ball around the neutral label."""
 
-    needs = ("same_features", "real_inputs")
+    needs = ("same_features", "real_inputs", "dense")
 
     def __init__(
         self,

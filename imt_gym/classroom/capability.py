@@ -7,7 +7,7 @@ from typing import Any, ClassVar, Protocol
 import numpy as np
 from gymnasium import spaces
 
-from imt_gym.arrays import Array, lazy
+from imt_gym.arrays import Array, lazy, pick
 from imt_gym.batch import Batch
 from imt_gym.classroom.beliefs import Beliefs
 from imt_gym.classroom.data import TaskData
@@ -137,8 +137,13 @@ class Capability(ABC):
         return actions.reshape(len(actions), -1, self.size).swapaxes(0, 2)
 
     def picked(self, moment: Predicted, actions: Array) -> Array:
-        """Which of the examples drawn are taught, (B, N), if the capability keeps a row history."""
-        raise NotImplementedError
+        """Which of the examples drawn are taught, (B, N), if the capability selects."""
+        return actions
+
+    def rows_taught(self, moment: Predicted, actions: Array) -> Array:
+        """The pool's rows that these actions teach, (B, N), if the capability selects."""
+        picked = self.picked(moment, actions)
+        return picked if "whole_pool" in self.provides else pick(moment.rows, picked)
 
     def label_set(self, moment: Predicted) -> Constraint | None:
         """The labels allowed at this moment."""

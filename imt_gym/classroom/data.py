@@ -10,10 +10,12 @@ from imt_gym.arrays import (
     Array,
     cast,
     dot,
+    is_sparse,
     is_tensor,
     lazy,
     namespace,
     read_only,
+    shared,
     take,
     to_device,
     to_numpy,
@@ -52,9 +54,7 @@ class TaskData:
             "one_task": len(tasks) == 1,
             "real_answers": config.answers == "real",
             "queries": config.queries is not None,
-            "estimate": "weights" not in KNOWLEDGE[config.knowledge]
-            and "linear" in properties(self.student).provides
-            and not config.whole_batch,
+            "dense": not is_sparse(self.task.x_train),
             "same_features": config.teacher_features == "same",
             "numpy": self.device is None,
             "target_weights": not self.task.target.in_outputs,
@@ -62,28 +62,42 @@ class TaskData:
         }
         self.provides = KNOWLEDGE[config.knowledge] | properties(self.student).provides
         self.provides |= {name for name, holds in facts.items() if holds}
+        if self.provides >= {"linear", "dense", "one_example"} and "weights" not in self.provides:
+            self.provides |= {"estimate"}
+        self.sparse = not facts["dense"]
+        for option, wanted in (
+            ("A list of tasks", len(tasks) > 1),
+            ("device", config.device),
+            ("screen", config.screen),
+            ("queries", config.queries is not None),
+            ("teacher_features", config.teacher_features != "same"),
+            ("validate_on='all'", config.validate_on == "all"),
+        ):
+            self.require(option, *["dense"] * bool(wanted))
 
         # For short vectors, NumPy's broadcasting costs more than the arithmetic.
         self._tiled = len(tasks) == 1 and self.student.size <= 8 and self.device is None
-        self._kept = [
+        self.kept = [
             np.delete(np.arange(len(t.x_train)), t.held_out)
             if facts["validation"] and len(t.held_out)
             else slice(None)
             for t in tasks
         ]
         self._pools = [
-            (flat(t.x_train[k]), t.y_train[k]) for t, k in zip(tasks, self._kept, strict=True)
+            (flat(t.x_train if isinstance(k, slice) else t.x_train[k]), t.y_train[k])
+            for t, k in zip(tasks, self.kept, strict=True)
         ]
         xs, ys = zip(*self._pools, strict=True)
         self.pool_size, self.input_size = xs[0].shape
         x = xs[0] if len(xs) == 1 else np.concatenate(xs)
         # Rows lie together, so a draw costs the same in any pool; but narrow ones gather slowly.
-        self.x = self.array(np.asfortranarray(x) if x.shape[1] <= 4 else x)
+        self.x = x if self.sparse else self.array(np.asfortranarray(x) if x.shape[1] <= 4 else x)
         """Every task's pool, one after another: (T·M, D)."""
         self.y = self.array(self.task.labels(np.concatenate(ys)))
         """(T·M, K)"""
         self._pool = [
-            a.reshape(len(xs), self.pool_size, -1).swapaxes(0, 2) for a in (self.x, self.y)
+            shared(a) if self.sparse else a.reshape(len(xs), self.pool_size, -1).swapaxes(0, 2)
+            for a in (self.x, self.y)
         ]
 
     def require(self, who: str, *needs: str) -> None:
@@ -109,6 +123,8 @@ class TaskData:
                 return table.T.take(rows, 1)
             if table.shape[1] <= 32 and table.shape[1] * len(rows) <= 2000:
                 return np.ascontiguousarray(table.take(rows, 0).transpose(2, 0, 1))
+        elif self.sparse:
+            return type(self._pool[0])(table[rows.ravel()], rows.shape[1])
         return take(table, rows.T).swapaxes(0, 2)  # as batched matrix products want them
 
     def examples(self, rows: Array, task: Array) -> Batch:
@@ -120,7 +136,7 @@ class TaskData:
     def pool_forward(self, weights: Array, task: Array, carried: Carried) -> Forward:
         """The students on the whole pool. Linear ones share its lengths from step to step."""
         x = self.by_task(self._pool[0], task)
-        if isinstance(self.student, Linear):
+        if isinstance(self.student, Linear) and not self.sparse:
             return LinearForward(self.student, weights, x, self.by_task(self._sq_lengths, task))
         return run(self.student, weights, x, carried)
 
@@ -148,8 +164,10 @@ class TaskData:
 
     def stack(self, splits: list[tuple[np.ndarray, np.ndarray]]) -> Batch:
         """Each task's (x, y) as one batch whose last axis is T."""
-        x = np.stack([flat(x) for x, _ in splits]).T  # each example stays in one piece
         y = np.stack([self.task.labels(y).T for _, y in splits], axis=-1)
+        if self.sparse:
+            return Batch(shared(splits[0][0]), self.array(y))
+        x = np.stack([flat(x) for x, _ in splits]).T  # each example stays in one piece
         return Batch(self.array(x), self.array(y))
 
     @lazy
@@ -163,7 +181,7 @@ class TaskData:
         """What the target says of each example, (T·M, K)."""
         self.require("Reading the target's outputs", "target")
         if self.task.target.in_outputs:
-            pools = zip(self.tasks, self._kept, strict=True)
+            pools = zip(self.tasks, self.kept, strict=True)
             return self.array(
                 np.concatenate([t.target.outputs(t.x_train)[kept] for t, kept in pools])
             )
@@ -186,7 +204,12 @@ class TaskData:
 
     @lazy
     def gradient_scale(self) -> float:
-        return float(self.label_scale * np.sqrt(self.input_size * self.input_scale**2 + 1) * 1.5)
+        return float(self.label_scale * np.sqrt(self.entries * self.input_scale**2 + 1) * 1.5)
+
+    @lazy
+    def entries(self) -> float:
+        """How many numbers an input holds, on average."""
+        return self.x.size / len(self.x) if self.sparse else self.input_size
 
     @lazy
     def neutral_label(self) -> float:

@@ -71,7 +71,7 @@ class Lesson:
     def floats_per_student(self) -> int:
         """Roughly the largest arrays that a step makes, for sizing a class to the memory."""
         weights = self.student.size * (1 + self.rule.optimizer.slots)
-        drawn = self.capability.draws * self.data.input_size
+        drawn = self.capability.draws * self.data.entries
         validated = len(self.data.task.x_val) * ("validation" in self.provides)
         outputs = (self.capability.option_count + validated) * self.loss.outputs
         outputs += self.data.pool_size * (self.loss.outputs + 2) * ("row_history" in self.provides)

@@ -10,6 +10,7 @@ from imt_gym.errors import TeachingError, check_choice
 from imt_gym.students import Student
 
 MAX_GUESSED_CLASSES = 20
+ONE_OUTPUT = "Multi-output regression is not supported: make one task for each target column."
 
 
 def as_column(name: str, values: Any) -> np.ndarray:
@@ -23,8 +24,8 @@ def as_column(name: str, values: Any) -> np.ndarray:
             return soft.astype(np.float64)
     if y.ndim != 1 and len(y):
         raise TeachingError(
-            f"{name} has shape {y.shape}. Give one label for each row, or its class probabilities, "
-            "which sum to 1. Regression has one output."
+            f"{name} has shape {y.shape}. {ONE_OUTPUT} For classes, give one label for each row, "
+            "or its class probabilities, which sum to 1."
         )
     if y.dtype.kind == "O":
         import pandas as pd
@@ -48,6 +49,8 @@ def find_classes(
     `outputs` is the number of outputs of a student that is a module.
     """
     if y.ndim == 2:
+        if labels == "numbers" or student == "least_squares":
+            raise TeachingError(f"y_train has shape {y.shape}. {ONE_OUTPUT}")
         return tuple(range(y.shape[1]))
     values = np.unique(y)
     if len(values) < 2:

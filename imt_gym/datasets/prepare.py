@@ -7,10 +7,12 @@ from typing import TYPE_CHECKING, Any, Literal, TypedDict
 import numpy as np
 from numpy.typing import ArrayLike
 
-from imt_gym.datasets.checks import MAX_HORIZON, as_finite, as_labels, as_weights, check_size, flat
-from imt_gym.datasets.labels import as_column, encode_labels, find_classes
+from imt_gym.arrays import is_sparse, shared
+from imt_gym.datasets.checks import MAX_HORIZON, as_labels, as_weights, check_size, flat
+from imt_gym.datasets.labels import ONE_OUTPUT, as_column, encode_labels, find_classes
 from imt_gym.datasets.rates import default_lr, mean_sq_norm, one_digit, regression_lr
-from imt_gym.datasets.splits import Scaler, read_splits, sample_of, standardize
+from imt_gym.datasets.source import Source
+from imt_gym.datasets.splits import Scaler, as_inputs, read_splits, sample_of, standardize
 from imt_gym.datasets.target import Target
 from imt_gym.errors import TeachingError, as_names, check_choice, check_count, check_number
 from imt_gym.students import (
@@ -64,9 +66,14 @@ class Choices(TypedDict, total=False):
 
 
 def task_fields(
-    x_train: Any, y_train: Any, x_test: Any, y_test: Any, choices: Choices
+    x_train: Any,
+    y_train: Any,
+    x_test: Any,
+    y_test: Any,
+    choices: Choices,
+    styles: dict[str, dict[str, Any]] | None = None,
 ) -> dict[str, Any]:
-    """The fields of a `Task`, with every default filled in."""
+    """The fields of a `Task`, with every default filled in. `styles` are a typed table's."""
     for name in choices:
         check_choice("keyword", name, Choices.__annotations__)
     labels, horizon = choices.get("labels"), choices.get("horizon", 1000)
@@ -82,24 +89,42 @@ def task_fields(
     notes: list[str] = []
     as_is = any(given is not None for given in (w0, w_star, teacher))
     as_is |= has_embeddings(choices.get("student"))
+    source = Source()
     if hasattr(x_train, "columns"):
         from imt_gym.datasets.tables.features import encode_frames
 
         keep = as_names(choices.get("keep", ()))
-        encoded = encode_frames([x for x, _ in splits.values()], keep, as_is, notes)
+        frames = [x for x, _ in splits.values()]
+        encoded, columns = encode_frames(frames, keep, as_is, notes, styles or {})
+        source = Source(columns)
         splits = {name: (x, splits[name][1]) for name, x in zip(splits, encoded, strict=True)}
     xs, raw_ys = read_splits(splits)
     rows, features = flat(xs["train"]).shape
     labels = labels or ("classes" if getattr(y_train, "dtype", None) == "category" else None)
-    sample = sample_of(xs["train"]) if rows else xs["train"]
-    student, teacher = as_model(choices.get("student"), sample), as_model(teacher, sample)
+    student: Any = choices.get("student")
+    if is_sparse(xs["train"]):
+        from imt_gym.datasets import sparse
+
+        if teacher is not None or choices.get("standardize") or hasattr(student, "parameters"):
+            raise TeachingError(
+                "Sparse inputs need a linear student, with no target_model and no standardize."
+            )
+    else:
+        sample = sample_of(xs["train"]) if rows else xs["train"]
+        student, teacher = as_model(student, sample), as_model(teacher, sample)
     outputs = student.signature.outputs if hasattr(student, "signature") else None
     classes = find_classes(raw_ys["train"], labels, student, outputs)
     if teacher is not None:  # its outputs are in the order of np.unique and ImageFolder
         classes = tuple(sorted(classes))
     ys = {split: encode_labels(f"y_{split}", y, classes) for split, y in raw_ys.items()}
     model = make_student(student, features, len(classes), choices.get("bias", True))
-    check_size(rows, features, "x_train", len(classes), wide=outputs is not None)
+    if is_sparse(xs["train"]):
+        model = sparse.sparse_student(model)
+        l2 = sparse.sparse_l2(xs["train"]) if l2 is None and w_star is None else l2
+        lr = sparse.sparse_lr(model, xs["train"]) if lr is None else lr
+        notes.append(f"sparse features, left unscaled; lr = {lr:g}, l2 = {l2 or 0:g}")
+    else:
+        check_size(rows, features, "x_train", len(classes), wide=outputs is not None)
     _check_models(student, teacher, model.loss, ys["train"])
     ys = {split: y[:, -model.loss.outputs :] if y.ndim == 2 else y for split, y in ys.items()}
     notes.append(f"student: {model.kind}" + (f", {len(classes)} classes" if classes else ""))
@@ -111,12 +136,12 @@ def task_fields(
     if scaled and "real_inputs" not in properties(model).provides:
         raise TeachingError("The module takes whole-number ids, which cannot be standardised.")
     precision = np.float64 if scaled or outputs is None else model.dtype
-    xs = {split: np.array(x, precision, order="C") for split, x in xs.items()}
+    xs = {name: x if is_sparse(x) else np.array(x, precision, order="C") for name, x in xs.items()}
     scaler = Scaler(np.zeros(features), np.ones(features), 0.0, 1.0)
     if scaled:
         scaler = standardize(xs, ys, regression=not classes)
-        notes.append("features standardised on the training split")
-    x, y = as_finite("x_train", xs["train"]).astype(model.dtype, copy=False), ys["train"]
+        notes += ["features standardised on the training split"] * (not is_sparse(xs["train"]))
+    x, y = as_inputs("x_train", xs["train"]).astype(model.dtype, copy=False), ys["train"]
 
     if l2 is None:
         l2 = DEFAULT_L2 if w_star is None and isinstance(model, Linear) else 0.0
@@ -157,6 +182,7 @@ def task_fields(
         l2=l2,
         init_std=default_init_std(model, flat(x), start) if init_std is None else init_std,
         scaler=scaler,
+        source=source,
         classes=classes,
         notes=tuple(notes),
     )
@@ -174,12 +200,15 @@ def table_fields(
     from imt_gym.datasets.tables.cells import fold
     from imt_gym.datasets.tables.splitting import examples, test_rows
 
+    if isinstance(target, list | tuple):
+        raise TeachingError(f"target is {target!r}. {ONE_OUTPUT}")
     if decimal is not None:
         check_choice("decimal mark", decimal, (".", ","))
     notes: list[str] = []
     keep, categorical = as_names(choices.get("keep", ())), as_names(categorical)
     drop = [name for name in as_names(drop) if fold(name) not in map(fold, keep)]
-    x, y = examples(table, str(target), drop, categorical, header, decimal, notes)
+    styles: dict[str, dict[str, Any]] = {}
+    x, y, rows = examples(table, str(target), drop, categorical, header, decimal, notes, styles)
     keep += tuple(name for name in categorical if fold(name) in map(fold, x.columns))
     told = choices.get("labels") or ("classes" if y.dtype == "category" else None)
     labels = as_column(str(target), y)
@@ -191,8 +220,9 @@ def table_fields(
     notes.append(f"{(~tested).sum():,} rows for training, {tested.sum():,} for testing")
     splits = x[~tested], y[~tested], x[tested], y[tested]
     del x
-    fields = task_fields(*splits, choices | {"keep": keep})
-    return fields | {"notes": (*notes, *fields["notes"])}
+    fields = task_fields(*splits, choices | {"keep": keep}, styles)
+    source = fields["source"]._replace(train_rows=rows[~tested], test_rows=rows[tested])
+    return fields | {"notes": (*notes, *fields["notes"]), "source": source}
 
 
 def default_init_std(student: Student, x: np.ndarray, w0: np.ndarray) -> float:
@@ -207,9 +237,10 @@ def sound_target(
     student: Student, x: np.ndarray, y: np.ndarray, w0: np.ndarray, l2: float
 ) -> tuple[np.ndarray, np.ndarray | None]:
     x, y = flat(x), as_labels(y, student)
-    w_star, buffers = fit_target(student, x, y, w0, default_lr(student, x, 1000, l2), l2)
+    lr = 0.0 if isinstance(student, Linear) else default_lr(student, x, 1000, l2)
+    w_star, buffers = fit_target(student, x, y, w0, lr, l2)
     if isinstance(student, Linear) and student.loss.classes and not l2:
-        outputs = student.outputs(w_star[:, None], x.T[:, :, None])
+        outputs = student.outputs(w_star[:, None], shared(x))
         if student.loss.margin(outputs, y.T[:, :, None]).min() > 0:
             raise TeachingError(
                 "The classes are separable, so with l2=0 there is no finite w*. "

@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from imt_gym.arrays import is_sparse
 from imt_gym.students import Linear, Student
 
 WANTED_SHARE = 0.35
@@ -68,7 +69,8 @@ def regression_lr(
 
 
 def mean_sq_norm(x: np.ndarray) -> float:
-    return float(np.einsum("md,md->", x, x, dtype=np.float64)) / len(x)
+    values = np.asarray(x.data)[None] if is_sparse(x) else x
+    return float(np.einsum("md,md->", values, values, dtype=np.float64)) / len(x)
 
 
 def one_digit(value: float) -> float:

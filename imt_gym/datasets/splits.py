@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from imt_gym.arrays import to_numpy
+from imt_gym.arrays import is_sparse, to_numpy
 from imt_gym.datasets.checks import as_finite, check_size
 from imt_gym.datasets.labels import as_column
 from imt_gym.errors import TeachingError
@@ -34,10 +34,15 @@ def read_splits(splits: dict[str, tuple[Any, Any]]) -> tuple[Splits, Splits]:
             raise TeachingError(f"Give both x_{split} and y_{split}.")
         if x is None:
             x, y = xs["train"][:0], ys["train"][:0]
-        if len(shape := getattr(x, "shape", ())) > 1:
-            _check_shape(f"x_{split}", shape)
-        checked = as_finite(f"x_{split}", x, 1e150)
-        x = given if (given := to_numpy(x)).dtype.kind in "iu" else checked
+        if is_sparse(x) != is_sparse(xs.get("train", x)):
+            raise TeachingError(f"x_train and x_{split} must both be sparse, or both dense.")
+        if is_sparse(x):
+            x = as_inputs(f"x_{split}", x)
+        else:
+            if len(shape := getattr(x, "shape", ())) > 1:
+                _check_shape(f"x_{split}", shape)
+            checked = as_finite(f"x_{split}", x, 1e150)
+            x = given if (given := to_numpy(x)).dtype.kind in "iu" else checked
         if x.ndim < 2 or not math.prod(x.shape[1:]) or x.shape[1:] != xs.get("train", x).shape[1:]:
             raise TeachingError(
                 f"x_{split} has shape {x.shape}. Give (rows, features), or (rows, ...) such as "
@@ -49,22 +54,33 @@ def read_splits(splits: dict[str, tuple[Any, Any]]) -> tuple[Splits, Splits]:
     return xs, ys
 
 
+def as_inputs(name: str, x: Any) -> np.ndarray:
+    """Finite numbers, in an array or else in a sparse matrix that is used like one."""
+    if not is_sparse(x):
+        return as_finite(name, x)
+    from imt_gym.datasets.sparse import as_rows
+
+    return as_rows(name, x)
+
+
 def standardize(xs: Splits, ys: Splits, regression: bool) -> Scaler:
     """Scale every split in place, by the training split's statistics.
 
-    An image is scaled as a whole: a pixel that is rarely lit would blow up on its own.
+    An image is scaled as a whole: a pixel that is rarely lit would blow up on its own. So would a
+    sparse feature, and those are left as they are.
     """
-    features = xs["train"][0].size
-    train = xs["train"].reshape(-1, features if xs["train"].ndim == 2 else 1)
-    mean, constant = train.mean(0), train.min(0) == train.max(0)
-    for x in xs.values():
-        x -= mean
-    scale = np.where(constant, 1.0, np.sqrt(np.einsum("md,md->d", train, train) / len(train)))
+    features, mean, scale = math.prod(xs["train"].shape[1:]), np.zeros(1), np.ones(1)
+    if not is_sparse(xs["train"]):
+        train = xs["train"].reshape(-1, features if xs["train"].ndim == 2 else 1)
+        mean, constant = train.mean(0), train.min(0) == train.max(0)
+        for x in xs.values():
+            x -= mean
+        scale = np.where(constant, 1.0, np.sqrt(np.einsum("md,md->d", train, train) / len(train)))
+        for x in xs.values():
+            x /= scale
     y_mean, y_scale = (ys["train"].mean(), ys["train"].std()) if regression else (0.0, 1.0)
-    for split in xs:
-        xs[split] /= scale
-        if regression:
-            ys[split] = (ys[split] - y_mean) / y_scale
+    if regression:
+        ys.update({split: (y - y_mean) / y_scale for split, y in ys.items()})
     return Scaler(
         np.resize(mean, features), np.resize(scale, features), float(y_mean), float(y_scale)
     )

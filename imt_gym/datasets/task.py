@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any, Unpack
 import numpy as np
 from numpy.typing import ArrayLike
 
-from imt_gym.arrays import lazy, read_only
+from imt_gym.arrays import is_sparse, lazy, read_only
 from imt_gym.datasets.checks import (
     MAX_HORIZON,
     MAX_MAGNITUDE,
@@ -18,7 +18,9 @@ from imt_gym.datasets.checks import (
     flat,
 )
 from imt_gym.datasets.prepare import Choices, table_fields, task_fields
-from imt_gym.datasets.splits import Scaler
+from imt_gym.datasets.rates import mean_sq_norm
+from imt_gym.datasets.source import Source
+from imt_gym.datasets.splits import Scaler, as_inputs
 from imt_gym.datasets.target import Target
 from imt_gym.datasets.task_file import read_task, task_arrays
 from imt_gym.errors import TeachingError, check_choice, check_count, check_number
@@ -56,6 +58,8 @@ class Task:
     batch_size: int = 1
     notes: tuple[str, ...] = ()
     """What was chosen when the task was made."""
+    source: Source = Source()  # noqa: RUF009
+    """The user's own columns and row numbers."""
 
     def __init__(self, w_star: ArrayLike | None = None, **values: Any) -> None:
         for name, value in values.items():
@@ -72,17 +76,22 @@ class Task:
         self._freeze("w0", as_weights("w0", self.w0, self.student.size))
         self._freeze("held_out", np.asarray(self.held_out, np.int64))
         for split in ("train", "test", "val"):
-            x, y = (as_finite(name, getattr(self, name)) for name in (f"x_{split}", f"y_{split}"))
+            x = as_inputs(f"x_{split}", getattr(self, f"x_{split}"))
+            y = as_finite(f"y_{split}", getattr(self, f"y_{split}"))
             shapes = [x.shape[:1], (*x.shape[:1], self.student.loss.outputs)]
             if x.ndim < 2 or y.shape not in shapes or flat(x).shape[1] != len(self.scaler.x_mean):
                 raise TeachingError(f"x_{split} {x.shape} and y_{split} {y.shape} do not fit.")
             hard = self.classes and y.ndim == 1
             if hard and not np.isin(y, range(len(self.classes))).all():
                 raise TeachingError(f"y_{split} must hold indices into classes {self.classes}.")
-            self._freeze(f"x_{split}", np.ascontiguousarray(x, self.input_dtype))
+            x = x if is_sparse(x) else read_only(np.ascontiguousarray(x, self.input_dtype))
+            object.__setattr__(self, f"x_{split}", x)
             self._freeze(f"y_{split}", y.astype(np.int64) if hard else y)
         if not np.all((self.held_out >= 0) & (self.held_out < len(self.x_train))):
             raise TeachingError("held_out must hold row numbers of x_train.")
+        if (rows := self.source.train_rows) is not None and rows.shape != self.y_train.shape[:1]:
+            # `replace` has given it other rows than the table's.
+            object.__setattr__(self, "source", self.source._replace(train_rows=None))
 
     if TYPE_CHECKING:  # `dataclasses.replace` takes it, though it is no field
         w_star: np.ndarray = field(default_factory=lambda: np.zeros(0))
@@ -111,7 +120,8 @@ class Task:
         """A task from arrays or DataFrames. `notes` names each default that was chosen.
 
         Args:
-            x_train: The pool's inputs, (rows, ...), or a torch `Dataset` of (input, label) pairs.
+            x_train: The pool's inputs, (rows, ...); a SciPy sparse matrix; or a torch `Dataset`
+                of (input, label) pairs.
             y_train: A class, a number or class probabilities for each row.
             x_test: The inputs on which students are scored.
             y_test: Their labels.
@@ -164,9 +174,9 @@ class Task:
 
     @lazy
     def x_rms(self) -> float:
-        """The typical size of one feature."""
-        squares = np.einsum("md,md->", flat(self.x_train), flat(self.x_train), dtype=np.float64)
-        return float(np.sqrt(squares / self.x_train.size)) or 1.0
+        """The typical size of one feature; of sparse ones, where it is not zero."""
+        x = flat(self.x_train)
+        return float(np.sqrt(mean_sq_norm(x) * len(x) / max(x.size, 1))) or 1.0
 
     def __deepcopy__(self, memo: dict[int, Any]) -> "Task":
         return self  # Gymnasium deep-copies every environment's arguments

@@ -11,9 +11,10 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from imt_gym.arrays import read_only
+from imt_gym.arrays import is_sparse, read_only
 from imt_gym.datasets.checks import MAX_VALUES, as_finite, as_weights
 from imt_gym.datasets.prepare import sound_target, task_fields
+from imt_gym.datasets.source import Source
 from imt_gym.datasets.splits import Scaler, sample_of
 from imt_gym.datasets.target import Target
 from imt_gym.errors import TeachingError, check_choice
@@ -22,6 +23,7 @@ from imt_gym.students import STUDENTS, Mlp, as_model, make_student
 T = TypeVar("T")
 FORMAT_VERSION = 2
 DATA = ("x_train", "y_train", "x_test", "y_test", "x_val", "y_val", "w0")
+INPUTS = ("x_train", "x_test", "x_val")
 NUMBERS = ("lr", "horizon", "l2", "init_std", "batch_size")
 
 
@@ -34,8 +36,15 @@ def task_arrays(task: Mapping[str, Any]) -> dict[str, Any]:
         "hidden": getattr(student, "hidden", None),
         "classes": task["classes"],
         "notes": task["notes"],
+        "source": task["source"].described(),
     }
     fields = {name: task[name] for name in (*DATA, *NUMBERS, "held_out")}
+    fields |= {"train_rows": task["source"].train_rows, "test_rows": task["source"].test_rows}
+    if is_sparse(task["x_train"]):
+        from imt_gym.datasets.sparse import to_arrays
+
+        for name in INPUTS:
+            fields |= to_arrays(name, fields.pop(name))
     target = task["target"]
     # A w* that nobody has read is left out, if it can be fitted later from what is saved.
     if target.known or not target.is_fitted_from(
@@ -53,7 +62,7 @@ def task_arrays(task: Mapping[str, Any]) -> dict[str, Any]:
 
 def read_task(path: str | PathLike[str], student: Any, build: Callable[..., T]) -> T:
     """`build`, called with the fields of the file's task."""
-    arrays: Any = _read_arrays(path)
+    arrays: Any = read_arrays(path)
     try:
         numbers = {name: _number(name, arrays.pop(name)) for name in NUMBERS if name in arrays}
         if "format_version" in arrays:
@@ -91,9 +100,15 @@ def _saved_task(arrays: dict[str, np.ndarray], student: Any, l2: float) -> dict[
     model = make_student(given, features, len(classes), about["bias"])
     if isinstance(model, Mlp) and student is None:
         model = Mlp(features, model.loss, about["hidden"])
+    if "x_train_indptr" in arrays:
+        from imt_gym.datasets.sparse import from_arrays, sparse_student
+
+        model = sparse_student(model)
+        arrays |= {name: from_arrays(name, arrays, features) for name in INPUTS}
     y_mean, y_scale = float(arrays["y_mean"]), float(arrays["y_scale"])
     scaler = Scaler(arrays["x_mean"], arrays["x_scale"], y_mean, y_scale)
     made = {"student": model, "scaler": scaler, "classes": classes, "notes": tuple(about["notes"])}
+    made["source"] = Source.read(about["source"], arrays) if "source" in about else _lost(about)
     x, y = arrays["x_train"], arrays["y_train"]
     target = made["target"] = Target(fit=partial(sound_target, model, x, y, arrays["w0"], l2))
     if "w_star" in arrays:
@@ -106,18 +121,24 @@ def _saved_task(arrays: dict[str, np.ndarray], student: Any, l2: float) -> dict[
     return {name: arrays[name] for name in (*DATA, "held_out")} | made
 
 
-def _read_arrays(path: str | PathLike[str]) -> dict[str, np.ndarray]:
+def _lost(about: dict[str, Any]) -> Source:
+    """Format 1 kept no source. Only its notes say whether the rows were split off a table."""
+    split = any("rows for training" in note for note in about["notes"])
+    return Source(lost=("column names", *["row numbers"] * split))
+
+
+def read_arrays(path: str | PathLike[str], what: str = "task") -> dict[str, np.ndarray]:
     try:
         with zipfile.ZipFile(path) as archive:
             _check_declared_size(archive)
         with np.load(path, allow_pickle=False) as file:
             return dict(file)
     except FileNotFoundError:
-        raise TeachingError(f"There is no task file at {path}.") from None
+        raise TeachingError(f"There is no {what} file at {path}.") from None
     except (OSError, EOFError, ValueError, zipfile.BadZipFile, zlib.error) as error:
         raise TeachingError(
-            f"{path} cannot be read as a task file ({error}). It must be a whole .npz of plain "
-            "arrays, with x_train and y_train."
+            f"{path} cannot be read as a {what} file ({error}). It must be a whole .npz of plain "
+            f"arrays{', with x_train and y_train' * (what == 'task')}."
         ) from error
 
 

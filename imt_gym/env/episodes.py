@@ -112,8 +112,8 @@ class Episodes:
         self.advance(actions)
         return self.reward(before, self.moment)
 
-    def advance(self, actions: Any) -> None:
-        """`step`, without the cost of the rewards."""
+    def advance(self, actions: Any) -> Any:
+        """`step`, without the cost of the rewards. It returns the actions, as checked."""
         before = self.moment
         checked = actions if actions is AS_DRAWN else self.check_actions(actions)
         if self.on_step:
@@ -127,6 +127,7 @@ class Episodes:
         if self.asking:
             self.asking.follow(before, checked, state, rows, self.clock - self.began)
         self._arrive(state, rows)
+        return checked
 
     def observe(self) -> Array:
         return observe(self.moment)

@@ -3,7 +3,9 @@
 from typing import Any
 
 import numpy as np
+from matplotlib.axes import Axes
 from matplotlib.backends.backend_agg import FigureCanvasAgg
+from matplotlib.collections import PathCollection
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 
@@ -78,6 +80,7 @@ class Renderer:
 
     def frame(self, episodes: Episodes, student: int, trail: list[np.ndarray]) -> np.ndarray:
         """One student as an RGB array. `trail` holds the squared distances before each step."""
+        episodes.lesson.require("Rendering", "dense")
         state = episodes.moment.state
         task, step = episodes.tasks[int(state.task[student])], int(state.step[student])
         taught = None
@@ -126,29 +129,35 @@ class Renderer:
             self.planes[task] = Plane(task)
         plane, axes = self.planes[task], self.data_axes
         axes.clear()
-        across, up = plane.grid
-        heights = plane.points[:, 1] if task.classes else plane.y
-        targets = [] if task.target.in_outputs else [(task.w_star, TARGET, "--")]
-        palette = {0: "winter", 2: "coolwarm"}.get(len(task.classes), "tab10")
-        axes.scatter(plane.points[:, 0], heights, c=plane.y, cmap=palette, s=7, alpha=0.5, lw=0)
-        for w, colour, style in [*targets, (weights, STUDENT, "-")]:
-            if not task.classes:
-                line = plane.outputs(task, w, across[0], 0 * across[0])[0]
-                axes.plot(across[0], line, color=colour, ls=style)
-                continue
-            for lead in _leads(plane.outputs(task, w, across, up)):
-                if lead.min() < 0 < lead.max():
-                    axes.contour(across, up, lead, [0], colors=colour, linestyles=style)
-        bottom, top = (up.min(), up.max()) if task.classes else (heights.min(), heights.max())
+        draw_data(axes, task, plane, weights)
         if taught is not None:
             x, y = taught
             place = plane.place(x)
             spot = place[0], place[1] if task.classes else y
-            spot = np.clip(spot, (across.min(), bottom), (across.max(), top))
+            spot = np.clip(spot, *np.transpose([axes.get_xlim(), axes.get_ylim()]))
             axes.plot(*spot, color=TAUGHT, mec="k", marker="*", ms=15, clip_on=False)
             text = f"{y:.2f}" if y.ndim == 0 else f"class {y.argmax()} at {y.max():.2f}"
             axes.set_title(f"label taught: {text}", fontsize=10)
-        axes.set(xlim=(across.min(), across.max()), ylim=(bottom, top), xticks=[], yticks=[])
+
+
+def draw_data(axes: Axes, task: Task, plane: Plane, weights: np.ndarray) -> PathCollection:
+    """The data, whose dots are returned, with the student's boundary and the target's."""
+    across, up = plane.grid
+    heights = plane.points[:, 1] if task.classes else plane.y
+    targets = [] if task.target.in_outputs else [(task.w_star, TARGET, "--")]
+    palette = {0: "winter", 2: "coolwarm"}.get(len(task.classes), "tab10")
+    dots = axes.scatter(plane.points[:, 0], heights, c=plane.y, cmap=palette, s=7, alpha=0.5, lw=0)
+    for w, colour, style in [*targets, (weights, STUDENT, "-")]:
+        if not task.classes:
+            line = plane.outputs(task, w, across[0], 0 * across[0])[0]
+            axes.plot(across[0], line, color=colour, ls=style)
+            continue
+        for lead in _leads(plane.outputs(task, w, across, up)):
+            if lead.min() < 0 < lead.max():
+                axes.contour(across, up, lead, [0], colors=colour, linestyles=style)
+    bottom, top = (up.min(), up.max()) if task.classes else (heights.min(), heights.max())
+    axes.set(xlim=(across.min(), across.max()), ylim=(bottom, top), xticks=[], yticks=[])
+    return dots
 
 
 def pixels(figure: Figure) -> np.ndarray:

@@ -134,7 +134,7 @@ FEATURES = {
     "scores": Feature(scores, "options", (*IN_WEIGHTS, "jacobians")),
     "momentum": Feature(momentum, "weights", IN_WEIGHTS),
     "alignment": Feature(alignment, "options", ("weights", "validation", "jacobians")),
-    "example": Feature(example, "inputs"),
+    "example": Feature(example, "inputs", ("dense",)),
     "label": Feature(label, "labels"),
     "prediction": Feature(prediction, "labels", ("weights",)),
     "loss": Feature(loss, "draws", ("weights",)),
@@ -187,10 +187,11 @@ def default_features(lesson: Lesson, estimated: bool = False) -> tuple[str, ...]
             names += ["output_inner_products", "output_difficulty"]
         names += ["label"] * ("weights" not in has)
     else:
-        names = ["scaled_displacement"] if "linear" in has else []  # a network's would be too wide
+        narrow = has >= {"linear", "dense"}  # other students have too many weights to show
+        names = ["scaled_displacement"] * narrow
         names += ["distance", "usefulness", "difficulty"]
         if lesson.rule.optimizer.slots:
-            names += ["scores", "momentum"] if "linear" in has else ["scores"]
+            names += ["scores", "momentum"] if narrow else ["scores"]
         if "selection" not in has:  # there, the columns above describe each candidate
             names += ["example", "label", "prediction"]
         elif "weights" not in has:

@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from imt_gym.arrays import is_sparse, shared
 from imt_gym.students.base import Student, carry, properties, run
 from imt_gym.students.linear import Linear, by_output
 
@@ -29,8 +30,12 @@ def _minimise(student: Linear, x: np.ndarray, y: np.ndarray, l2: float) -> np.nd
     The search runs in whitened coordinates, so unscaled or collinear features do not slow it.
     """
     from scipy.optimize import minimize
+    from scipy.sparse import eye_array
 
-    whiten = _whitening(x, student.bias, l2)
+    # Sparse inputs are too wide to whiten.
+    whiten = (
+        eye_array(x.shape[1] + student.bias) if is_sparse(x) else _whitening(x, student.bias, l2)
+    )
     k = student.loss.outputs
     places = by_output(k, student.features, student.size)
 
@@ -39,7 +44,7 @@ def _minimise(student: Linear, x: np.ndarray, y: np.ndarray, l2: float) -> np.nd
         flat[places, 0] = point.reshape(k, -1) @ whiten.T
         return flat
 
-    inputs, labels = x.T[:, :, None], y.T[:, :, None]
+    inputs, labels = shared(x), shared(y)
 
     def objective(point: np.ndarray) -> tuple[float, np.ndarray]:
         w = weights(point)

@@ -6,13 +6,15 @@ from collections.abc import Callable, Sequence
 
 import tyro
 
-from imt_agents.cli import commands, experiments
+from imt_agents.cli import commands, experiments, results
 from imt_gym import TeachingError
 
 COMMANDS: dict[str, Callable[..., None]] = {
     "train": commands.train,
     "evaluate": commands.evaluate,
     "compare": commands.compare,
+    "export": results.export,
+    "explain": results.explain,
     "benchmark": experiments.benchmark,
     "sweep": experiments.sweep,
     "reproduce": experiments.reproduce,

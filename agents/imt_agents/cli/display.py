@@ -105,7 +105,7 @@ def show_table(title: str, rows: list[list[str]]) -> None:
     )
     table = Table(*columns, box=box.SIMPLE_HEAD, pad_edge=False, collapse_padding=True)
     for row in rows[1:]:
-        table.add_row(*(Text(cell.replace(" [", "\n[").replace(" (", "\n(")) for cell in row))
+        table.add_row(*(Text(cell.replace(" [", "\n[")) for cell in row))
     Console().print(Text(title), table)
 
 

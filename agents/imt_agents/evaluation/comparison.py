@@ -44,7 +44,7 @@ class Comparison:
         teachers, headline = {}, reference.headline
 
         def by_episode(result: Result, score: str) -> np.ndarray:
-            return result.mean_dists if score == "mean_dist" else getattr(result, score)[:, -1]
+            return result.mean_dists if score == "mean_dist" else result.last(score)
 
         for name, result in self.results.items():
             row: dict[str, Any] = result.summary()

@@ -1,11 +1,15 @@
 """The student's loss, accuracy and R², and what guessing would score."""
 
+import math
+from collections.abc import Callable
+from functools import cache, partial
+
 import numpy as np
 
-from imt_agents.evaluation.result import TEST_SCORES
+from imt_agents.evaluation.result import CURVES, Deferred
 from imt_gym import Batch
 from imt_gym.arrays import Array, contiguous, to_numpy
-from imt_gym.classroom import Lesson, Moment
+from imt_gym.classroom import Lesson, State
 from imt_gym.observations import in_output_space
 from imt_gym.students import Loss
 from imt_gym.students.base import run
@@ -13,6 +17,9 @@ from imt_gym.students.losses import correct
 
 CURVE_ROWS = 1000
 """Loss and accuracy curves are taken on at most this many rows of each split."""
+WEIGHTS_KEPT = 20_000_000
+
+Point = Callable[[], dict[str, Array]]
 
 
 def leads_with_test_scores(lesson: Lesson) -> bool:
@@ -26,8 +33,8 @@ class Curves:
     A real network's samples are sized to cost a fifth of its training, most of it at the end.
     """
 
-    def __init__(self, lesson: Lesson, only_at_the_end: bool = False) -> None:
-        self.lesson, self.only_at_the_end = lesson, only_at_the_end
+    def __init__(self, lesson: Lesson) -> None:
+        self.lesson, self.room = lesson, WEIGHTS_KEPT
         train = test = last = CURVE_ROWS
         if "whole_batch" in lesson.provides and "linear" not in lesson.provides:
             taught = lesson.rule.horizon * lesson.rule.batch_size
@@ -43,12 +50,16 @@ class Curves:
         rows = np.random.default_rng(0).choice(count, min(count, size), replace=False)
         return data.stack([(x[rows], y[rows]) for x, y in splits])
 
-    def measure(self, moment: Moment) -> dict[str, Array]:
-        lesson, loss, state = moment.lesson, moment.lesson.loss, moment.state
-        measured = dict.fromkeys(("train_loss", *TEST_SCORES), np.full(len(state.task), np.nan))
+    def note(self, state: State) -> Point:
+        """A point of the curves. It is measured when first called for, if there is room to wait."""
+        point = cache(partial(self.measure, State(*state[:3], carried=state.carried)))
+        self.room -= math.prod(state.weights.shape)
+        return point if self.room > 0 else partial(dict, point())
+
+    def measure(self, state: State) -> dict[str, Array]:
+        lesson, loss = self.lesson, self.lesson.loss
+        measured = dict.fromkeys(CURVES, np.full(len(state.task), np.nan))
         ended = state.step[0] >= lesson.steps
-        if self.only_at_the_end and not ended:
-            return measured
 
         def outputs_and_labels(split: Batch) -> tuple[Array, Array]:
             x, y = (lesson.data.by_task(part, state.task) for part in split[:2])
@@ -73,6 +84,13 @@ class Curves:
         return {
             name: float(score.mean()) for name, score in scores.items() if not np.isnan(score).any()
         }
+
+
+def deferred(points: list[Point]) -> dict[str, Deferred]:
+    def whole(name: str) -> np.ndarray:
+        return np.stack([point()[name] for point in points], axis=1)
+
+    return {name: Deferred(last, partial(whole, name)) for name, last in points[-1]().items()}
 
 
 def test_scores(loss: Loss, outputs: Array, y: Array) -> dict[str, Array]:

@@ -1,11 +1,29 @@
 """The scores of one teacher on a set of episodes."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, field, fields
-from typing import Any
+from functools import partial
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
+from imt_agents.taught.recording import Recording
+from imt_gym.errors import TeachingError, check_count
+
+if TYPE_CHECKING:
+    from pandas import DataFrame
+
+    from imt_agents.taught.student import TaughtStudent
+
 TEST_SCORES = ("test_loss", "test_accuracy", "test_balanced_accuracy", "test_r2")
+CURVES = ("train_loss", *TEST_SCORES)
+
+
+class Deferred(NamedTuple):
+    """A curve of which only the end has been measured. The rest can cost more than its episode."""
+
+    last: np.ndarray
+    whole: Callable[[], np.ndarray]
 
 
 @dataclass(frozen=True, eq=False)
@@ -38,6 +56,46 @@ class Result:
     seconds: np.ndarray = field(repr=False)
     """For a real network, what one student and its teacher have taken so far; otherwise NaN."""
     curve_steps: np.ndarray = field(repr=False)
+    recordings: tuple[Recording, ...] = field(default=(), repr=False)
+
+    def __getattribute__(self, name: str) -> Any:
+        value = super().__getattribute__(name)
+        if isinstance(value, Deferred):
+            value = vars(self)[name] = value.whole()
+        return value
+
+    def __getstate__(self) -> dict[str, Any]:
+        return vars(self) | self.arrays()
+
+    def arrays(self) -> dict[str, Any]:
+        """Every array, by its name."""
+        return {item.name: getattr(self, item.name) for item in fields(self)[:-1]}
+
+    def last(self, curve: str) -> np.ndarray:
+        """Each episode's last value of a curve, such as "test_accuracy"."""
+        value = vars(self)[curve]
+        return value.last if isinstance(value, Deferred) else value[:, -1]
+
+    def student(self, episode: int = 0) -> "TaughtStudent":
+        """The student as this episode left it. It needs `record=True`."""
+        from imt_agents.taught.student import TaughtStudent
+
+        recording, place = self._recorded(episode)
+        task = recording.lesson.data.tasks[int(recording.end.task[place])]
+        return TaughtStudent.of(task, recording.end, place)
+
+    def curriculum(self, episode: int = 0) -> "DataFrame":
+        """A line for each example taught in this episode, in order. It needs `record=True`."""
+        from imt_agents.taught.curriculum import curriculum
+
+        return curriculum(*self._recorded(episode))
+
+    def _recorded(self, episode: int) -> tuple[Recording, int]:
+        if not self.recordings:
+            raise TeachingError("Nothing was recorded. Score it with evaluate(..., record=True).")
+        check_count("episode", episode, -len(self.returns), len(self.returns) - 1)
+        index, place = divmod(episode % len(self.returns), self.recordings[0].students)
+        return self.recordings[index], place
 
     @property
     def final_sq_dist(self) -> float:
@@ -70,8 +128,7 @@ class Result:
             "mean_dist": self.mean_dist,
             "final_sq_dist": self.final_sq_dist,
             "return": self.returns.mean(),
-            "train_loss": self.train_loss[:, -1].mean(),
-            **{name: getattr(self, name)[:, -1].mean() for name in TEST_SCORES},
+            **{name: self.last(name).mean() for name in CURVES},
             "difficulty": self.difficulty[:, 1:].mean(),
             "usefulness": self.usefulness[:, 1:].mean(),
             "seconds": self.seconds[:, -1].mean(),
@@ -89,8 +146,16 @@ class Result:
 
     @staticmethod
     def join(parts: "list[Result]") -> "Result":
-        by_episode: dict[str, Any] = {
-            item.name: np.concatenate([getattr(part, item.name) for part in parts])
-            for item in fields(Result)[:-1]
+        def whole(name: str) -> np.ndarray:
+            return np.concatenate([getattr(part, name) for part in parts])
+
+        if len(parts) == 1:
+            return parts[0]
+        joined: dict[str, Any] = {
+            name: Deferred(np.concatenate([p.last(name) for p in parts]), partial(whole, name))
+            if name in CURVES
+            else whole(name)
+            for name in (item.name for item in fields(Result)[:-2])
         }
-        return Result(**by_episode, curve_steps=parts[0].curve_steps)
+        recordings = tuple(recording for part in parts for recording in part.recordings)
+        return Result(**joined, curve_steps=parts[0].curve_steps, recordings=recordings)

@@ -18,6 +18,7 @@ def evaluate(
     *,
     agent: Classes = None,
     curve_points: int | None = None,
+    record: bool = False,
     **settings: Any,
 ) -> Result:
     """Score a teacher on episodes that training never draws.
@@ -26,14 +27,17 @@ def evaluate(
         teacher: A built-in name, "file.py:Class", a run folder, a "ready:" name, a class,
             a teacher, or a model with SB3's `predict`.
         env_id: By default a trained teacher's own, or else "IMT/Label-Moons-v0".
-        episodes: By default 200; 16 for a network, or 4 for a module on whole batches.
+        episodes: By default 200; 16 for a network or sparse inputs, or 4 for a module on whole
+            batches.
         seed: Chooses the episodes.
         env_kwargs: Options of the environment.
         agent: For the run folder of a teacher of your own, its class.
         curve_points: How often loss and accuracy are measured. By default 50, or 10 for a network.
+        record: Keep each episode's student and curriculum, for `Result.student` and
+            `Result.curriculum`.
         settings: The teacher's own, if it is given as a name or a class.
     """
     _, found, setup = resolve_teacher(teacher, env_id, env_kwargs, seed, agent, settings)
     seconds = scoring_seconds(found, setup, episode_count(setup, episodes))
     announce("Scoring", seconds * 1.2, "Fewer episodes would shorten it.")
-    return run_episodes(found, setup, episodes, curve_points=curve_points)
+    return run_episodes(found, setup, episodes, curve_points=curve_points, record=record)

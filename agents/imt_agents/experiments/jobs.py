@@ -208,7 +208,7 @@ def _train_and_score(job: Job, scratch: Path, remote: bool) -> Path:
             own = {"agent": job.found_at, "agent_file": ""}
             write_json(folder / "config.json", RunFolder(folder).config() | own)
     folder.mkdir(exist_ok=True)
-    np.savez(folder / SCORES, **vars(score(teacher)))
+    np.savez(folder / SCORES, **score(teacher).arrays())
     if benchmarked:
         tracker.save(folder)
     return folder

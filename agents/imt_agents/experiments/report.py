@@ -7,7 +7,7 @@ from typing import Any
 from imt_agents.evaluation.plots import save_figure
 from imt_agents.experiments import figures, tables
 from imt_agents.experiments.suite import SUITE
-from imt_agents.experiments.summary import BASELINE, REFERENCE, Outcomes
+from imt_agents.experiments.summary import BASELINE, Outcomes
 from imt_agents.runs.folder import json_text
 
 FIGURES = ("scores", "curves", "training")
@@ -46,7 +46,7 @@ def main_tables(summary: dict[str, Any]) -> dict[str, Rows]:
     scale = "SGD is 0 and the reference 1"
     scale += "; networks are in points of test accuracy over sgd_tuned" * ("network" in groups)
     titled = {f"Interquartile mean [95% interval]. {scale}": _filled(overall)}
-    return titled | _by_tier(summary, "mean score (the last checkpoint's)", _score)
+    return titled | _by_tier(summary, "mean score", {"": _score, ", last": _last})
 
 
 def further_tables(summary: dict[str, Any]) -> dict[str, Rows]:
@@ -56,28 +56,31 @@ def further_tables(summary: dict[str, Any]) -> dict[str, Rows]:
         for other in summary["agents"]:
             gaps = (_interval(group.get(agent, {}).get(other), "gap") for group in differences)
             pairs.append([f"{name} - {names[other]}", *gaps])
-    each = [["problem", "agent", "score", "test accuracy", "training steps", "queries", "seconds"]]
+    each = [["problem", "agent", "score", "last checkpoint", "test accuracy"]]
+    each[0] += ["training steps", "queries", "seconds", "never at the baseline's level"]
     for problem, agents in summary["problems"].items():
         for agent, found in agents.items():
             accuracy = "" if found["test_accuracy"] is None else f"{found['test_accuracy']:.3f}"
             costs = (f"{found[key]:,.0f}" for key in ("training_steps", "queries", "seconds"))
-            each.append([problem, names[agent], _interval(found, "score"), accuracy, *costs])
-    speed = "median updates to the baseline's final level (episodes that never reach it)"
+            each.append([problem, names[agent], _interval(found, "score"), _last(found), accuracy])
+            each[-1] += [*costs, f"{found['never_reached']:.0%}"]
+    speed = "median updates to the baseline's final level"
     titled = {"Paired differences of the interquartile means": _filled(pairs)}
-    return titled | _by_tier(summary, speed, _updates) | {"Each agent on each problem": each}
+    return titled | _by_tier(summary, speed, {"": _updates}) | {"Each agent on each problem": each}
 
 
-def _by_tier(summary: dict[str, Any], what: str, cell: Callable[[Any], str]) -> dict[str, Rows]:
+def _by_tier(
+    summary: dict[str, Any], what: str, cells: dict[str, Callable[[Any], str]]
+) -> dict[str, Rows]:
+    """Each agent has a column for each of `cells`, whose key follows its name."""
     names, titled = figures.short_names(summary["agents"]), dict[str, Rows]()
-    del names[REFERENCE]
+    header = ["problem", *(names[agent] + key for agent in summary["agents"] for key in cells)]
     for problem, found in summary["problems"].items():
-        rows = titled.setdefault(
-            f"The {SUITE[problem].tier} tier: {what}", [["problem", *names.values()]]
-        )
-        failed = {agent for agent, problems in summary["failed"].items() if problem in problems}
-        rows.append(
-            [problem, *(cell(found[a]) if a in found else "failed" * (a in failed) for a in names)]
-        )
+        row = [problem]
+        for agent in summary["agents"]:
+            failed = "failed" * (problem in summary["failed"].get(agent, ()))
+            row += [cell(found[agent]) if agent in found else failed for cell in cells.values()]
+        titled.setdefault(f"The {SUITE[problem].tier} tier: {what}", [header]).append(row)
     return {title: _filled(rows) for title, rows in titled.items()}
 
 
@@ -97,13 +100,16 @@ def _interval(found: dict[str, float] | None, key: str) -> str:
 
 
 def _score(found: dict[str, Any]) -> str:
-    last = found["last_checkpoint"]
-    return f"{found['score']:z.2f}" + ("" if last is None else f" ({last:z.2f})")
+    return f"{found['score']:z.2f}"
+
+
+def _last(found: dict[str, Any]) -> str:
+    return "" if found["last_checkpoint"] is None else f"{found['last_checkpoint']:z.2f}"
 
 
 def _updates(found: dict[str, Any]) -> str:
     median = found["steps_to_threshold"]
-    return f"{'never' if median is None else f'{median:.0f}'} ({found['never_reached']:.0%})"
+    return "never" if median is None else f"{median:.0f}"
 
 
 def _episode_rows(outcomes: Outcomes) -> list[dict[str, Any]]:

@@ -17,6 +17,7 @@ from imt_gym.errors import check_count
 from imt_gym.view import as_actions
 
 BISECTIONS = 50
+HIDDEN_LINEAR = ("target", "target_weights", "linear", "plain", "numpy", "dense")
 
 
 def ask(view: View, moment: Moment, x: Array, choices: Array | None = None) -> Array:
@@ -45,7 +46,7 @@ def check_budget(who: str, spec: Spec, needed: int) -> None:
 class Surrogate(Scripted):
     """By convexity ⟨δ, g⟩ ≥ ℓ(student) − ℓ(target), so this minimises an upper bound on G."""
 
-    needs = ("target", "target_weights", "linear", "discrete", "real_answers", "plain", "numpy")
+    needs = (*HIDDEN_LINEAR, "discrete", "real_answers")
 
     def __init__(self, spec: Spec) -> None:
         super().__init__(spec)
@@ -65,7 +66,7 @@ class Surrogate(Scripted):
 class Mirroring(Scripted):
     """Keeps a copy of the student, teaches that greedily, and lets it learn the same example."""
 
-    needs: tuple[str, ...] = ("target", "target_weights", "linear", "plain", "numpy")
+    needs: tuple[str, ...] = HIDDEN_LINEAR
 
     def __init__(self, spec: Spec) -> None:
         super().__init__(spec)

@@ -70,6 +70,7 @@ def preset(name: str, setup: EnvSetup) -> dict[str, Any]:
         "random_starts": setup.config.init == "random",
         "hidden_student": "weights" not in lesson.provides,
         "network": "linear" not in lesson.provides,
+        "sparse": lesson.data.sparse,
         "module": lesson.student.kind == "module" and "whole_batch" in lesson.provides,
     }
     facts = lesson.provides | {setup.config.capability, *filter(sizes.get, sizes)}

@@ -17,7 +17,7 @@ SAMPLE, SWEEPS = 20_000, 4
 class Coreset(Scripted):
     """One example from each of each class's k-means clusters, drawn as often as its cluster."""
 
-    needs = ("numpy", "whole_pool", "one_task")
+    needs = ("numpy", "whole_pool", "one_task", "dense")
 
     def __init__(self, spec: Spec, size: int | None = None) -> None:
         super().__init__(spec)

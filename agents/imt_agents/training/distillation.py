@@ -116,7 +116,7 @@ def score_set(task: Task) -> dict[str, float]:
     """The test scores of a student that takes `horizon` steps on the task's whole training set."""
     lesson = _lesson(task, task.lr)
     end = _train(lesson, lesson.data.pool(ONLY_TASK), task.horizon)[-1]
-    scores = {name: value.item() for name, value in Curves(lesson).measure(end).items()}
+    scores = {name: value.item() for name, value in Curves(lesson).measure(end.state).items()}
     return {name: scores[name] for name in TEST_SCORES if not np.isnan(scores[name])}
 
 

@@ -15,8 +15,12 @@ from imt_gym.errors import TeachingError, check_choice
 TEXT = pd.StringDtype("pyarrow")
 MISSING = r"|[-?]|#?n/?a|nan|null|#[a-z/0]+[!?]"
 """The last form is a spreadsheet's error, such as #DIV/0!."""
+NUMERIC = r"[-+]?[\d.,]*\d[.,]?([eE][-+]?\d+)?"
 GROUPED = re.compile(r"[-+]?[1-9]\d{0,2}[.,]\d{3}")
 """A number whose one mark could be for decimals or for thousands."""
+PADDING = ' "\t\r\n\xa0'
+Styles = dict[str, dict[str, Any]]
+"""How each column was read, by its name, as fields of its `Column`."""
 OPTIONS = "or pass the column to --categorical or --drop (categorical=, drop=)"
 
 
@@ -35,7 +39,7 @@ def place_of(name: Any, frame: pd.DataFrame) -> int:
 
 
 def as_text(column: pd.Series) -> pd.Series:
-    return column.astype(TEXT).fillna("").str.strip(' "\t\r\n\xa0')
+    return column.astype(TEXT).fillna("").str.strip(PADDING)
 
 
 def unambiguous(cell: Any) -> Any:
@@ -44,7 +48,11 @@ def unambiguous(cell: Any) -> Any:
 
 
 def type_columns(
-    frame: pd.DataFrame, notes: list[str], codes: Collection[int] = (), decimal: str | None = None
+    frame: pd.DataFrame,
+    notes: list[str],
+    styles: Styles,
+    codes: Collection[int] = (),
+    decimal: str | None = None,
 ) -> pd.DataFrame:
     """`frame` with numbers and categories. The columns at `codes` are categories as spelt."""
     typed: dict[int, Any] = {}
@@ -52,14 +60,15 @@ def type_columns(
     with ThreadPoolExecutor(4) as threads:  # Arrow does this work, and lets go of the GIL
         plain = list(threads.map(_plain_numbers, (column for _, column in frame.items())))
     for place, (name, column) in enumerate(frame.items()):
+        style = styles.setdefault(str(name), {})
         if place in codes:
             typed[place] = as_text(column).replace("", None).astype("category")
         elif column.dtype.kind in "iuf" or column.dtype == "category":
             typed[place] = column
-        elif found := plain[place] or _numbers(_spelt(column), name, notes):
+        elif found := plain[place] or _numbers(_spelt(column), name, notes, style):
             readings[place] = found
         else:
-            typed[place] = _categories(as_text(column), name, notes)
+            typed[place] = _categories(as_text(column), name, notes, style)
 
     # 1.005 can be read in two ways. The columns that cannot say which this table means.
     marks = {mark for found in readings.values() if len(found) == 1 for mark in found} - {""}
@@ -76,9 +85,30 @@ def type_columns(
                     f"Column {text.name!r} is ambiguous: {cell} may have a decimal mark or a "
                     "thousands separator. Say which with --decimal . or --decimal , (decimal=)."
                 )
-        typed[place] = found.get(mark, next(iter(found.values())))
+        own = mark if mark in found else next(iter(found))
+        typed[place] = found[own]
+        styles[str(frame.columns[place])]["decimal"] = own or mark or "."
     columns = {place: typed[place].array for place in sorted(typed)}
     return pd.DataFrame(columns, frame.index, copy=False).set_axis(frame.columns, axis=1)
+
+
+def read_numbers(column: pd.Series, decimal: str, unit: str) -> pd.Series:
+    """Cells of a column that is known to hold numbers, with this decimal mark if they fit it."""
+    text = _spelt(column)
+    spelt = text.str.normalize("NFKC")
+    gaps = spelt.str.fullmatch(MISSING, case=False)
+    bare, values = (
+        _bare(spelt.str.removesuffix(unit.strip()).str.strip()),
+        np.full(len(text), np.nan),
+    )
+    for point in sorted(".,", key=lambda point: point == decimal):
+        fits = (_fit(bare, point) & bare.str.fullmatch(NUMERIC)).to_numpy(bool)
+        values[fits] = _values(bare[fits], point)
+    if (wrong := np.isnan(values) & ~gaps.to_numpy(bool)).any():
+        raise TeachingError(
+            f"Column {column.name!r} must hold numbers, but has {_first(text, wrong)}. Correct it."
+        )
+    return pd.Series(values)
 
 
 def _spelt(column: pd.Series) -> pd.Series:
@@ -100,20 +130,19 @@ def _plain_numbers(text: pd.Series) -> dict[str, pd.Series]:
         return {}
 
 
-def _numbers(text: pd.Series, name: Any, notes: list[str]) -> dict[str, pd.Series]:
+def _numbers(
+    text: pd.Series, name: Any, notes: list[str], style: dict[str, Any]
+) -> dict[str, pd.Series]:
     """The column's values under each decimal mark that fits it, "" if it has none; {} for text."""
     codes, distinct = pd.factorize(text)
     spelt = pd.Series(distinct, dtype=TEXT).str.normalize("NFKC")
     spelt = spelt[~spelt.str.fullmatch(MISSING, case=False)]
     unit = spelt.str.extract(r"^[-+]?[\d.,]*\d( ?[A-Za-z°μ/]+)$")[0]
     if len(spelt) >= 10 and unit.notna().all() and unit.nunique() == 1:
-        spelt = spelt.str.removesuffix(unit.iloc[0])
+        spelt, style["unit"] = spelt.str.removesuffix(unit.iloc[0]), unit.iloc[0]
         notes.append(f"read {name!r} as numbers, in {unit.iloc[0].strip()}")
-    bare = spelt.str.replace(r"\s?[$€£¥%]\s?", "", regex=True).str.replace("−", "-")
-    bare = bare.str.replace(r"^\((.*)\)$|^(.*\d)-$", r"-\1\2", regex=True)  # accountants' minuses
-    grouped = bare.str.fullmatch(r"[-+]?\d{1,3}([ '’]\d{3})+([.,]\d*)?")
-    bare = bare.mask(grouped, bare[grouped].str.replace("[ '’]", "", regex=True))
-    numeric = bare.str.fullmatch(r"[-+]?[\d.,]*\d[.,]?([eE][-+]?\d+)?")
+    bare = _bare(spelt)
+    numeric = bare.str.fullmatch(NUMERIC)
 
     def refuse(wrong: pd.Series, fault: str) -> TeachingError:
         cell = _first(text, np.isin(codes, wrong[wrong].index))
@@ -136,18 +165,36 @@ def _numbers(text: pd.Series, name: Any, notes: list[str]) -> dict[str, pd.Serie
         notes.append(f"read {name!r} as numbers, despite leading zeros; --categorical keeps codes")
 
     readings, fits = {}, []
-    for point, thousands in (".,", ",.") if bare.str.contains("[.,]").any() else [("", "_")]:
-        whole = rf"([1-9]\d{{0,2}}([{thousands}]\d{{2,3}})*[{thousands}]\d{{3}}|\d*)"
-        fits.append(bare.str.fullmatch(rf"[-+]?{whole}([{point or '.'}]\d*)?([eE][-+]?\d+)?"))
+    for point in ".," if bare.str.contains("[.,]").any() else [""]:
+        fits.append(_fit(bare, point or "."))
         if fits[-1].all():
-            plain = bare.str.replace(thousands, "").str.replace(",", ".")
-            readings[point] = plain.astype("double[pyarrow]").astype(float).reindex(codes)
+            readings[point] = _values(bare, point or ".").reindex(codes)
     if not readings:
         raise refuse(~max(fits, key=lambda fit: fit.sum()), "numbers in two styles, such as")
     return readings
 
 
-def _categories(text: pd.Series, name: Any, notes: list[str]) -> pd.Series:
+def _bare(spelt: pd.Series) -> pd.Series:
+    """Without currencies, per cent signs and spaces between thousands."""
+    bare = spelt.str.replace(r"\s?[$€£¥%]\s?", "", regex=True).str.replace("−", "-")
+    bare = bare.str.replace(r"^\((.*)\)$|^(.*\d)-$", r"-\1\2", regex=True)  # accountants' minuses
+    grouped = bare.str.fullmatch(r"[-+]?\d{1,3}([ '’]\d{3})+([.,]\d*)?")
+    return bare.mask(grouped, bare[grouped].str.replace("[ '’]", "", regex=True))
+
+
+def _fit(bare: pd.Series, point: str) -> pd.Series:
+    """Which cells are numbers with this decimal mark."""
+    thousands = ".,".replace(point, "")
+    whole = rf"([1-9]\d{{0,2}}([{thousands}]\d{{2,3}})*[{thousands}]\d{{3}}|\d*)"
+    return bare.str.fullmatch(rf"[-+]?{whole}([{point}]\d*)?([eE][-+]?\d+)?")
+
+
+def _values(bare: pd.Series, point: str) -> pd.Series:
+    plain = bare.str.replace(".,".replace(point, ""), "").str.replace(",", ".")
+    return plain.astype("double[pyarrow]").astype(float)
+
+
+def _categories(text: pd.Series, name: Any, notes: list[str], style: dict[str, Any]) -> pd.Series:
     """Each value in its first spelling throughout."""
     codes, distinct = pd.factorize(text)
     spelt = pd.Series([" ".join(value.split()) for value in distinct], dtype=object)
@@ -164,6 +211,7 @@ def _categories(text: pd.Series, name: Any, notes: list[str]) -> pd.Series:
         keys = spelt
     elif len(twins):
         notes.append(f"merged spellings of {name!r}: {_listed(twins)}")
+    style["matching"] = "spaced" if keys is spelt else "folded"
     if (missing & (spelt != "")).any():
         notes.append(f"read as missing in {name!r}: {_listed(spelt[missing & (spelt != '')])}")
     levels = pd.Categorical(spelt.groupby(keys).transform("first").mask(missing))

@@ -8,7 +8,9 @@ import numpy as np
 import pandas as pd
 
 from imt_gym.datasets.checks import check_size
-from imt_gym.datasets.tables.cells import fold, place_of, type_columns
+from imt_gym.datasets.source import Column
+from imt_gym.datasets.tables.cells import Styles, fold, place_of, type_columns
+from imt_gym.datasets.tables.encoding import as_dates, features_of, joined, numbers_of
 from imt_gym.errors import TeachingError
 
 MAX_LEVELS, RAREST_SHARE = 100, 0.002
@@ -24,9 +26,9 @@ DATE = rf"(?i)(\d{{1,4}}([-/.])\d\d?\2\d{{2,4}}|(\d\d?\W)?{MONTH}\W+(\d\d?\W+)?\
 
 
 def encode_frames(
-    frames: list[Any], keep: Sequence[str], as_is: bool, notes: list[str]
-) -> list[np.ndarray | None]:
-    """Each split's DataFrame as a matrix, encoded like the first. `notes` gains what was done.
+    frames: list[Any], keep: Sequence[str], as_is: bool, notes: list[str], styles: Styles
+) -> tuple[list[np.ndarray | None], tuple[Column, ...]]:
+    """Each split's DataFrame as a matrix, encoded like the first, and how. `notes` says it too.
 
     With `as_is`, columns are only put in the same order: given weights count on every one.
     """
@@ -36,35 +38,40 @@ def encode_frames(
         raise TeachingError("Every split must be a DataFrame with the same columns as x_train.")
     whole = pd.concat([f if f.columns.equals(train.columns) else f[train.columns] for f in given])
     kept = {place_of(name, train) for name in keep}
-    matrix = (
-        whole.to_numpy() if as_is else _encode(type_columns(whole, notes), len(train), kept, notes)
-    )
+    if as_is:
+        matrix, columns = whole.to_numpy(), [Column(str(name), "numbers") for name in whole]
+    else:
+        matrix, columns = _encode(type_columns(whole, notes, styles), len(train), kept, notes)
     matrices = iter(np.split(matrix, np.cumsum([len(frame) for frame in given])))
-    return [None if frame is None else next(matrices) for frame in frames]
+    styled = tuple(column._replace(**styles.get(column.name, {})) for column in columns)
+    return [None if frame is None else next(matrices) for frame in frames], styled
 
 
 def _encode(
     frame: pd.DataFrame, training_rows: int, keep: set[int], notes: list[str]
-) -> np.ndarray:
-    blocks: list[np.ndarray] = []
-    for place, (name, column) in enumerate(frame.items()):
-        kept = place in keep
-        if not kept and (reason := _reason_to_drop(column, training_rows, notes)):
+) -> tuple[np.ndarray, list[Column]]:
+    blocks, columns, width = [], [], 0
+    for place, (name, cells) in enumerate(frame.items()):
+        if place not in keep and (reason := _reason_to_drop(cells, training_rows, notes)):
             notes.append(f"dropped {name if name != '' else 'the unnamed column'!r}: {reason}")
+            columns.append(Column(str(name), "dropped"))
             continue
-        if column.dtype == "category" and _holds_dates(column):  # kept: as days, if unambiguous
-            days = pd.to_datetime(
-                column.astype(object), format="ISO8601", errors="coerce", utc=True
-            )
-            column = column if days.count() < column.count() else (days - days.min()).dt.days
-        if column.dtype == "category":
-            blocks.append(_one_hot(column, training_rows, 0 if kept else RAREST_SHARE, notes))
+        column = Column(str(name), "categories" if cells.dtype == "category" else "numbers")
+        if column.kind == "categories" and _holds_dates(cells):  # as days, if unambiguous
+            dates = as_dates(cells)
+            if dates.count() == cells.count():
+                column = column._replace(kind="days", first_day=dates.min().isoformat())
+        if column.kind == "categories":
+            rarest = 0 if place in keep else RAREST_SHARE
+            column = column._replace(levels=_levels(cells, training_rows, rarest, notes))
         else:
-            blocks.append(_filled(column, training_rows, notes))
-        check_size(len(column), sum(block.shape[1] for block in blocks), "Encoded, the table")
+            column = column._replace(median=_median(column, cells, training_rows, notes))
+        check_size(len(cells), width := width + len(column.features), "Encoded, the table")
+        columns.append(column)
+        blocks.append(features_of(column, cells))
     if not blocks:
         raise TeachingError(f"No column is left to learn from: {'; '.join(notes)}. See --keep.")
-    return np.vstack([block.T for block in blocks], dtype=np.float64).T
+    return joined(blocks), columns
 
 
 def _reason_to_drop(column: pd.Series, training_rows: int, notes: list[str]) -> str | None:
@@ -102,21 +109,17 @@ def _holds_dates(column: pd.Series) -> bool:
     return bool(np.mean([bool(re.fullmatch(DATE, str(v))) for v in column.dropna()[:100]]) > 0.8)
 
 
-def _filled(column: pd.Series, training_rows: int, notes: list[str]) -> np.ndarray:
-    values = column.to_numpy(np.float64, na_value=np.nan)
-    if np.isinf(values).any():
-        where = f"{column.index.name or 'row'} {column.index[np.isinf(values).argmax()]}"
-        raise TeachingError(f"Column {column.name!r} holds infinity on {where}. Correct it.")
-    if (missing := np.isnan(values)).any():
-        known = values[:training_rows][~missing[:training_rows]]
-        values = np.where(missing, np.median(known) if len(known) else 0.0, values)
-        notes.append(
-            f"filled {missing.sum():,} missing value(s) of {column.name!r} with its median"
-        )
-    return values[:, None]
+def _median(column: Column, cells: pd.Series, training_rows: int, notes: list[str]) -> float:
+    values = numbers_of(column, cells)
+    if gaps := np.isnan(values).sum():
+        notes.append(f"filled {gaps:,} missing value(s) of {cells.name!r} with its median")
+    known = values[:training_rows][np.isfinite(values[:training_rows])]
+    return float(np.median(known)) if len(known) else 0.0
 
 
-def _one_hot(column: pd.Series, training_rows: int, rarest: float, notes: list[str]) -> np.ndarray:
+def _levels(
+    column: pd.Series, training_rows: int, rarest: float, notes: list[str]
+) -> tuple[str | None, ...]:
     codes, levels = pd.factorize(column, use_na_sentinel=False)  # in order of first appearance
     counts = np.bincount(codes[:training_rows], minlength=len(levels))
     common = np.argsort(-counts, kind="stable")[:MAX_LEVELS]
@@ -124,5 +127,4 @@ def _one_hot(column: pd.Series, training_rows: int, rarest: float, notes: list[s
     rare = f", merging {left} rare one(s)" if (left := (counts > 0).sum() - len(kept)) else ""
     missing = ", one of them for missing values" if pd.isna(levels[kept]).any() else ""
     notes.append(f"encoded {column.name!r} as {len(kept)} categories{missing}{rare}")
-    check_size(len(codes), len(kept), f"Encoded, the column {column.name!r}")
-    return codes[:, None] == kept
+    return tuple(None if pd.isna(level) else str(level) for level in levels[kept])

@@ -1,6 +1,6 @@
 """A user's table as training and test splits."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 
-from imt_gym.datasets.tables.cells import as_text, fold, place_of, type_columns
+from imt_gym.datasets.tables.cells import Styles, as_text, fold, place_of, type_columns
 from imt_gym.datasets.tables.reading import read_table
 from imt_gym.errors import TeachingError
 
@@ -26,8 +26,9 @@ def examples(
     header: bool | None,
     decimal: str | None,
     notes: list[str],
-) -> tuple[pd.DataFrame, pd.Series]:
-    """The typed features and the target of each row that is an example."""
+    styles: Styles,
+) -> tuple[pd.DataFrame, pd.Series, np.ndarray]:
+    """The typed features, the target and the position of each row that is an example."""
     frame = (
         table if isinstance(table, pd.DataFrame) else read_table(Path(table), target, header, notes)
     )
@@ -36,14 +37,26 @@ def examples(
     y = place_of(target, frame)
     used = sorted({*range(frame.shape[1])} - {place_of(name, frame) for name in drop} | {y})
     codes = [used.index(at) for name in categorical if (at := place_of(name, frame)) in used]
-    frame = type_columns(_without_remarks(frame, y, notes).iloc[:, used], notes, codes, decimal)
+    places, yes_or_no = np.arange(len(frame)), frame.dtypes.iloc[y].kind == "b"
+
+    def without(frame: pd.DataFrame, rows: np.ndarray, what: str) -> pd.DataFrame:
+        nonlocal places
+        if not rows.any():
+            return frame
+        first = f"{frame.index.name or 'row'} {frame.index[rows.argmax()]}"
+        notes.append(f"dropped {rows.sum():,} row(s) {what}, the first on {first}")
+        places = places[~rows]
+        return frame[~rows]
+
+    frame = _without_remarks(frame, y, without).iloc[:, used]
+    frame = type_columns(frame, notes, styles, codes, decimal)
     pa.default_memory_pool().release_unused()  # the cells took more room than the task will
     y = used.index(y)
-    frame = _without(frame, frame.iloc[:, y].isna().to_numpy(), f"with no {target}", notes)
+    frame = without(frame, frame.iloc[:, y].isna().to_numpy(), f"with no {target}")
     if not len(frame):
         raise TeachingError(f"The table has no rows with a value for {target!r}.")
-    frame = _without(frame, _subtotals(frame), "of subtotals", notes)
-    frame = _without(frame, _sums(frame), "of sums", notes)
+    frame = without(frame, _subtotals(frame), "of subtotals")
+    frame = without(frame, _sums(frame), "of sums")
     labels = frame.iloc[:, y]
     if labels.dtype.kind == "f" and (labels % 1 == 0).all() and labels.abs().max() < 2**53:
         labels = labels.astype(np.int64)
@@ -51,7 +64,7 @@ def examples(
     for name, column in features.items():
         if _copies(column[:10_000], labels[:10_000]):
             notes.append(f"{name!r} seems to copy the target, which makes the task trivial")
-    return features, labels
+    return features, labels == "True" if yes_or_no else labels, places
 
 
 def test_rows(groups: np.ndarray) -> np.ndarray:
@@ -62,20 +75,12 @@ def test_rows(groups: np.ndarray) -> np.ndarray:
     return rank < np.bincount(groups)[groups] // 5
 
 
-def _without(frame: pd.DataFrame, rows: np.ndarray, what: str, notes: list[str]) -> pd.DataFrame:
-    if not rows.any():
-        return frame
-    first = f"{frame.index.name or 'row'} {frame.index[rows.argmax()]}"
-    notes.append(f"dropped {rows.sum():,} row(s) {what}, the first on {first}")
-    return frame[~rows]
-
-
-def _without_remarks(frame: pd.DataFrame, target: int, notes: list[str]) -> pd.DataFrame:
+def _without_remarks(
+    frame: pd.DataFrame, target: int, without: Callable[..., pd.DataFrame]
+) -> pd.DataFrame:
     """Drop the rows that would spoil the typing: unlabelled ones, headers, totals and footnotes."""
     name = frame.columns[target]
-    frame = _without(
-        frame, (as_text(frame.iloc[:, target]) == "").to_numpy(bool), f"with no {name}", notes
-    )
+    frame = without(frame, (as_text(frame.iloc[:, target]) == "").to_numpy(bool), f"with no {name}")
     remarks = (as_text(frame.iloc[:, target]) == str(name)).to_numpy(bool, copy=True)
     remarks[remarks] = (frame[remarks].map(fold) == frame.columns.map(fold)).all(axis=1)
     for _, column in frame.select_dtypes(exclude="number").items():
@@ -86,7 +91,7 @@ def _without_remarks(frame: pd.DataFrame, target: int, notes: list[str]) -> pd.D
             remarks |= (text.str.fullmatch(SUMMARY, case=False) & apart).to_numpy(bool)
     if frame.shape[1] > 2 and len(frame):
         remarks[-EDGE:] |= (frame[-EDGE:].apply(as_text) != "").sum(axis=1).to_numpy() == 1
-    return _without(frame, remarks, "of totals, headers or remarks", notes)
+    return without(frame, remarks, "of totals, headers or remarks")
 
 
 def _subtotals(typed: pd.DataFrame) -> np.ndarray:

@@ -15,7 +15,7 @@ ITERATIONS = 150
 def best_label(moment: Moment, goal: Goal, x: Array, allowed: Constraint) -> Array:
     """Labels (K, C, N) for inputs (D, C, N). A network or Adam with K > 1 takes only C = 1."""
     lesson = moment.lesson
-    probe = moment.probe(Batch(x, x[:1, :1] * 0))
+    probe = moment.probe(Batch(x, moment.y[:1, :1] * 0))
     pull = goal.displacement if goal.scale is None else goal.scale * goal.displacement
     # With residual r = prediction − label, G/rate² = rᵀ·Gram·r − 2·rᵀ·wanted.
     wanted = probe.forward.tangent(pull) / goal.rate

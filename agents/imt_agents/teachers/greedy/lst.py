@@ -19,6 +19,7 @@ ROWS_AT_ONCE = 50_000
 
 class Lst(Scripted):
     needs = (
+        "dense",
         "weights",
         "target",
         "whole_pool",

@@ -20,6 +20,7 @@ class Shortlist(Scripted):
     """
 
     needs = (
+        "dense",
         "weights",
         "target",
         "whole_pool",

@@ -90,7 +90,7 @@ def _best_lambda(moment: Moment, dial: Capability, goal: Goal, effort: Effort) -
         return scoring.scores(moment.probe(dial.decode(moment, dial.encode(moment, lam))), goal)
 
     if not dial.keeps_inputs:  # the input moves with λ, so G can have any shape
-        zero = namespace(moment.x).zeros_like(moment.x[0, 0])
+        zero = namespace(moment.y).zeros_like(moment.y[0, 0])
         return minimise(score, zero, zero + 1, effort)
     # Otherwise the gradient is linear in λ, and G is the parabola through the three probes.
     start, middle, end = scoring.scores(moment.options, goal)

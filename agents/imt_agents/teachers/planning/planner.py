@@ -36,7 +36,7 @@ class Planner(Scripted):
     Every plan is tried on real rollouts beside the greedy teacher, and the best one is kept.
     """
 
-    needs = ("weights", "linear", "plain", "numpy", "target_weights")
+    needs = ("weights", "linear", "plain", "numpy", "target_weights", "dense")
 
     def __init__(self, spec: Spec, rounds: int | None = None, rollouts: int | None = None) -> None:
         super().__init__(spec)

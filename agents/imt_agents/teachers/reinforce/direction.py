@@ -36,7 +36,7 @@ from imt_gym.view import as_actions
 DECISIONS = {"discrete": 50, "continuous": 20}
 """How often in a training episode the network is asked. The correction changes slowly."""
 ERROR_BINS = 6
-NEEDS = {"weights", "one_example", "jacobians", "target_weights"}
+NEEDS = {"weights", "one_example", "jacobians", "target_weights", "dense"}
 
 
 class Correction(NamedTuple):

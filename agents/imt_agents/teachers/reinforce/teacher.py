@@ -113,8 +113,9 @@ def usual_policy(spec: Spec) -> str:
     lesson = spec.lesson
     if not lesson.config.features and DirectionPolicy.suits(lesson):
         return "direction"
-    hidden = "weights" not in lesson.provides and lesson.provides >= {"discrete", "one_example"}
-    return "scorer" if hidden and spec.layout.actions.size else "mlp"
+    wanted = not lesson.provides >= {"weights", "dense"}
+    fits = lesson.provides >= {"discrete", "one_example"} and spec.layout.actions.size
+    return "scorer" if wanted and fits else "mlp"
 
 
 def advantages(rewards: Array, gamma: float, group: int) -> Array:

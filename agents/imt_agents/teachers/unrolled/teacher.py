@@ -57,7 +57,7 @@ class Settings:
 
 
 class Unrolled(GradientLearner):
-    needs: tuple[str, ...] = ("continuous", "same_features", "one_example", "jacobians")
+    needs: tuple[str, ...] = ("continuous", "same_features", "one_example", "jacobians", "dense")
     settings_class = Settings
 
     def __init__(self, spec: Spec, **chosen: Any) -> None:
