@@ -8,7 +8,7 @@ demo: install
 	$(BIN)/python train_teacher.py
 
 docs: install
-	$(BIN)/mkdocs build
+	NO_MKDOCS_2_WARNING=1 $(BIN)/mkdocs build
 
 test: docs
 	$(BIN)/ruff check .

@@ -39,8 +39,8 @@ options were tried on a logistic student, or for `performative` on the network.
 {teachers}
 ## Default features
 
-The [groups](environments.md#observations) in the observation when `features` is unset. Each line is for `Label` and a
-logistic student, but for the change that it names.
+The [groups](environments.md#observations) in the observation when `features` is unset.
+Each line is for `Label` and a logistic student, but for the change that it names.
 
 {features}"""
 SITUATIONS: dict[str, dict[str, Any]] = {

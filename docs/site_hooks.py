@@ -1,4 +1,4 @@
-"""MkDocs hooks. The pages are written to be read in the repository, and link to files outside docs/."""
+"""MkDocs hooks. The pages are read in the repository too, and link to files outside docs/."""
 
 import os
 import re

@@ -56,7 +56,7 @@ class TeacherLoader:
         validation: A data set with clean labels. Its rows are never taught, but they guide the
             teacher, so report on others.
         seed: Of the order of the rows and the teacher's noise.
-        plain_steps: These first batches are taught as drawn, since a model that has learned little
+        plain_steps: These first batches, up to two passes, are taught as drawn: an untrained model
             misleads a teacher. So is a whole run of fewer than twice as many.
         forward: A function from a model and a batch to logits, if the usual call will not do.
         log_dir: A folder for TensorBoard.
@@ -100,6 +100,8 @@ class TeacherLoader:
         self._plan = make_plan(teacher, batch_size, len(rows))
         if steps < 2 * plain_steps:  # a model needs time to adapt to the teacher's batches
             plain_steps *= 2
+        else:  # or a small pool's wrong labels would be learned by heart before it could help
+            plain_steps = min(plain_steps, 2 * len(rows) // batch_size)
         self._passes = Passes(rows, batch_size, self._plan.draws, plain_steps, seed)
         self._choosing: Choosing | None = None
         self._step = 0

@@ -61,7 +61,7 @@ def test_training_selection_and_evaluation_never_share_a_seed():
 
 def test_a_comparison_adds_the_baselines_with_paired_intervals():
     scores = compare(["random"], "IMT/Smoothing-MoonsShort-v0", 50).as_json()["teachers"]
-    assert list(scores) == ["random", "sgd", "greedy", "constant 2"]
+    assert list(scores) == ["random", "sgd", "greedy", "constant 2", "sgd_tuned", "greedy_tuned"]
     assert scores["constant 2"]["mean_dist"] == pytest.approx(scores["sgd"]["mean_dist"])
     gaps = np.subtract(
         *(evaluate(a, "IMT/Smoothing-MoonsShort-v0", 50).mean_dists for a in ("sgd", "greedy"))
@@ -211,7 +211,7 @@ def test_only_the_greedy_teacher_is_the_reference(name):
     train("random", SHORT, f"./{name}", episodes=0)
     compared = compare([Path(name)], episodes=3)
     assert compared.results[compared.reference].mean_dist == evaluate("greedy", SHORT, 3).mean_dist
-    assert len(compared.results) == 4
+    assert len(compared.results) == 6
 
 
 @pytest.mark.parametrize(
@@ -223,7 +223,7 @@ def test_only_the_greedy_teacher_is_the_reference(name):
         ),
         (lambda: train(env_kwargs={"horizon": 10**7}), "200 episodes with horizon 10,000,000"),
         (lambda: train(students=10**6), "students is 1,000,000"),
-        (lambda: train("ppo", n_steps=10**8), "n_steps is 25,600,000,000"),
+        (lambda: train("ppo", n_steps=10**8), "n_steps is 12,800,000,000"),
         (lambda: train(hidden=10**6), "hidden must be"),
     ],
 )

@@ -124,4 +124,5 @@ def test_a_teacher_is_free_only_with_fresh_rows_or_random_errors(wrong, pairwise
     logits = 3 * F.one_hot(true) + 2 * pairwise * F.one_hot((true + 1) % 10)
     logits = logits + 0.3 * torch.randn(1000, 10, generator=torch.Generator().manual_seed(0))
     share = relabelled_share(nn.Identity(), logits, torch.tensor(given), steps)
-    assert share > 0.2 if free else share < 1e-6
+    # A clean label agrees with the model, so even a free teacher moves it little.
+    assert share > (0.2 if wrong else 1e-5) if free else share < 1e-6

@@ -39,7 +39,7 @@ def network():
 def trained(steps, data=DATA, **options):
     model = network()
     loader = TeacherLoader(model, data, steps, **options)
-    optimizer = torch.optim.Adam(model.parameters(), 0.01)
+    optimizer = torch.optim.Adam(model.parameters(), 0.003)  # faster, plain training overfits
     schedule = torch.optim.lr_scheduler.CosineAnnealingLR(optimizer, len(loader))
     for x, y in loader:
         optimizer.zero_grad()

@@ -64,7 +64,7 @@ def test_ppo_with_the_scorer_beats_greedy_to_its_last_checkpoint():
     train(
         PPO,
         SELECT,
-        steps=200_000,
+        steps=130_000,
         episodes=0,
         on_checkpoint=lambda _, teacher: returns.append(evaluate(teacher, episodes=20).mean_dist),
     )

@@ -14,6 +14,7 @@ from stable_baselines3.common.vec_env import VecEnv
 
 from imt_agents.make_env import MakeEnv
 from imt_agents.protocol import Report
+from imt_agents.teachers.common import simulation
 from imt_agents.teachers.common.shared_policy import SharedRule
 from imt_agents.teachers.common.weights import Part, load_weights, save_weights
 from imt_agents.teachers.origin import BuiltinTeacher
@@ -59,6 +60,7 @@ class Sb3(BuiltinTeacher):
         anneal: bool = False,
         action_noise: float = 0.0,
         policy: str | type = "mlp",
+        coarse: bool = False,
         **arguments: Any,
     ) -> None:
         check_choice("algorithm", algorithm, ALGORITHMS)
@@ -95,9 +97,15 @@ class Sb3(BuiltinTeacher):
         )
         natural = lesson.steps / 10 if rule else natural
         self.reward_scale = reward_scale / natural if shaped else reward_scale
-        self.students = students
+        self.students, self.options = students, {}
+        if coarse and "weights" in lesson.provides:  # a hidden student's real rate may be unknown
+            rough = simulation.coarse(lesson, steps=100, largest_step=0.6)
+            if rough is not lesson:
+                self.options = {"lr": rough.rule.lr, "horizon": rough.rule.horizon}
+        self.floor = floor = [0.0]
+        """The least share of an annealed rate, which SB3 would bring to 0 for the last update."""
         if anneal and not callable(peak := (defaults | arguments)["learning_rate"]):
-            arguments["learning_rate"] = lambda share_left: peak * max(share_left, 0.0)
+            arguments["learning_rate"] = lambda share_left: peak * max(share_left, *floor)
         if action_noise:
             size = (rule or spec).action_space.shape or ()
             arguments["action_noise"] = NormalActionNoise(
@@ -136,11 +144,13 @@ class Sb3(BuiltinTeacher):
         return rule.actions(observations, chosen) if rule else chosen
 
     def learn(self, make_env: MakeEnv, steps: int, report: Report) -> None:
-        envs = make_env.sb3(self.students, reward=self.reward, stagger=self.stagger)
+        envs = make_env.sb3(self.students, reward=self.reward, stagger=self.stagger, **self.options)
         self.model.set_env(self._wrapped(envs))
         seed = np.random.SeedSequence([self.spec.seed, self.steps_done]).generate_state(1)[0]
         self.model.set_random_seed(int(seed))
         self.model.num_timesteps = self.steps_done // self.hold
+        rollout = self.students * getattr(self.model, "n_steps", 1) * self.hold
+        self.floor[0] = min(rollout / (self.steps_done + steps), 1) / 2
         callback = Reporting(self, report)
         self.model.learn(
             -(-steps // self.hold), callback, log_interval=None, reset_num_timesteps=False
