@@ -111,7 +111,7 @@ def queries() -> None:
     for task in ("Moons", "Digits"):
         for name, make in makers.items():
             told, asking = (
-                step_seconds(make(f"IMT/Select-{task}-v0", **options), 50)
+                step_seconds(make(f"IMT/Select-{task}-v0", **options), 10, 15)
                 for options in ({}, {"knowledge": "hidden_student", "queries": 1})
             )
             times = (f"{1e6 * seconds:,.0f} µs" for seconds in (told, asking))

@@ -69,13 +69,19 @@ def curves(problem: str, out: Path, seeds: int) -> dict[str, Curve]:
         )
         deviation = [score["accuracy"].std(ddof=1) for score in scores]
         found[method] = Curve(budgets, accuracy, seconds, auc, deviation)
-    return found
+    unit = found["plain"].cost[found["plain"].updates.index(UPDATES)]
+    print(f"On {problem}, plain training takes {unit:.1f} s for {UPDATES:,} updates.\n")
+    return {
+        method: curve._replace(cost=[seconds / unit for seconds in curve.cost])
+        for method, curve in found.items()
+    }
 
 
 def compare(problem: str, out: Path, seeds: int) -> None:
     found = curves(problem, out, seeds)
     plain, longest = found["plain"], max(found["plain"].updates)
-    rows = [["method", "accuracy", "deviation", "seconds", "speed-up in updates", "longest run"]]
+    rows = [["method", "accuracy", "deviation", "cost", "speed-up in updates"]]
+    rows[0] += ["longest run", "its accuracy", "its cost"]
     for method, curve in found.items():
         at = curve.updates.index(UPDATES)
         level = curve.accuracy[at]
@@ -83,14 +89,10 @@ def compare(problem: str, out: Path, seeds: int) -> None:
         bound = "over " * bool(level > max(plain.accuracy)) + "at most " * bool(
             level < plain.accuracy[0]
         )
-        last = f"{curve.accuracy[-1]:.1f} in {curve.seconds[-1]:.0f} s ({curve.updates[-1]:,})"
-        rows.append(
-            [method, f"{level:.1f}", f"{curve.deviation[at]:.1f}", f"{curve.seconds[at]:.0f}"]
-        )
-        rows[-1] += [
-            f"{bound}{min(needed, longest) / UPDATES:.1f}",
-            last * (curve.updates[-1] > UPDATES),
-        ]
+        cells = f"{level:.1f}", f"{curve.deviation[at]:.1f}", f"{curve.cost[at]:.1f}"
+        last = f"{curve.updates[-1]:,}", f"{curve.accuracy[-1]:.1f}", f"{curve.cost[-1]:.1f}"
+        rows.append([method, *cells, f"{bound}{min(needed, longest) / UPDATES:.1f}"])
+        rows[-1] += last if curve.updates[-1] > UPDATES else [""] * 3
     show(f"{problem}: {UPDATES:,} updates, the mean of {seeds} seeds", rows)
     if not np.isnan(auc := found["teacher"].auc[-1]):
         print(f"The teacher's report finds the wrong labels with an AUC of {auc:.3f}.\n")

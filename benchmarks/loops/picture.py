@@ -24,7 +24,8 @@ class Curve(NamedTuple):
 
     updates: Sequence[int]
     accuracy: Sequence[float]
-    seconds: Sequence[float]
+    cost: Sequence[float]
+    """CPU seconds with set-up, over those of plain training's 2,000 updates."""
     auc: Sequence[float]
     deviation: Sequence[float]
 
@@ -40,10 +41,10 @@ def draw(problems: dict[str, dict[str, Curve]]) -> Figure:
         for method in (name for name in STYLES if name in curves):
             curve, style = curves[method], {"lw": 1, "ms": 4} | STYLES[method]
             by_updates.plot(curve.updates, curve.accuracy, "o-", label=method, **style)
-            by_seconds.plot(curve.seconds, curve.accuracy, "o-", **style)
+            by_seconds.plot(curve.cost, curve.accuracy, "o-", **style)
         by_updates.set(xlabel="updates", ylabel="test accuracy, %", xscale="log")
-        by_seconds.set(xlabel="CPU seconds, with set-up", xscale="log")
-        for axes, ticks in ((by_updates, (500, 2000, 8000)), (by_seconds, (5, 20, 80))):
+        by_seconds.set(xlabel="CPU seconds ÷ plain's at 2,000", xscale="log")
+        for axes, ticks in ((by_updates, (500, 2000, 8000)), (by_seconds, (0.25, 1, 4))):
             axes.set_xticks(ticks, [f"{tick:,}" for tick in ticks])
             axes.minorticks_off()
             axes.grid(alpha=0.3)
