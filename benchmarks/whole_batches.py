@@ -1,12 +1,11 @@
 """Real networks on whole batches. docs/networks.md holds this script's output.
 
-python benchmarks/whole_batches.py [speed] [baselines] [learners] [dials]
+python benchmarks/whole_batches.py [speed] [baselines] [dials]
 """
 
 import dataclasses
 import sys
 import tempfile
-import time
 from collections.abc import Callable
 from typing import Any
 
@@ -115,27 +114,6 @@ def baselines() -> None:
     show("2,000 updates, the mean of 3 episodes", rows)
 
 
-def learners() -> None:
-    rows = [
-        ["agent", "capability", "seconds", "test accuracy", "less sgd's", "less its own, untrained"]
-    ]
-    unseen: dict[str, Any] = {
-        "episodes": 64,
-        "env_kwargs": {"task": "ClustersTest"},
-        "curve_points": 1,
-    }
-    for agent in ("reinforce", "ppo"):
-        env_id = "IMT/Curate-Clusters-v0"
-        with tempfile.TemporaryDirectory() as out:
-            start = time.perf_counter()
-            teacher = train(agent, env_id, out, episodes=0)
-            seconds = time.perf_counter() - start
-        ours = evaluate(teacher, **unseen)
-        others = (gap(ours, evaluate(name, env_id, **unseen)) for name in ("sgd", agent))
-        rows.append([agent, "Curate", f"{seconds:.0f}", f"{accuracy(ours).mean():.1f}", *others])
-    show("Trained on Clusters, and scored on 64 episodes of ClustersTest", rows)
-
-
 def dials() -> None:
     (clean,) = load_tasks("MnistCnn")
     x, y = np.delete(clean.x_train, clean.held_out, 0), np.delete(clean.y_train, clean.held_out)
@@ -162,6 +140,6 @@ def dials() -> None:
 
 if __name__ == "__main__":
     torch.set_num_threads(1)
-    sections = {section.__name__: section for section in (speed, baselines, learners, dials)}
+    sections = {section.__name__: section for section in (speed, baselines, dials)}
     for name in sys.argv[1:] or sections:
         sections[name]()

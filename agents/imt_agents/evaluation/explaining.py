@@ -3,7 +3,7 @@
 import math
 from collections.abc import Callable
 from functools import partial
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 from matplotlib.axes import Axes
@@ -12,40 +12,16 @@ from matplotlib.patches import Rectangle
 
 from imt_agents.evaluation.comparison import references
 from imt_agents.evaluation.plots import literal
-from imt_agents.evaluation.resolving import NamedTeacher, TeacherLike, resolve_teacher
-from imt_agents.evaluation.tuning import setup_for
-from imt_agents.protocol import next_actions
+from imt_agents.evaluation.resolving import TeacherLike, resolve_teacher
+from imt_agents.evaluation.watching import PARTS, Part, in_weights, part_ends, watch
 from imt_agents.runs.identity import Classes
-from imt_agents.seeds import Purpose, first_seed, seeded
-from imt_agents.taught.recording import mixer
-from imt_agents.teachers.importing import beside
 from imt_agents.threads import one_torch_thread
-from imt_gym import AS_DRAWN, Batch, Task
-from imt_gym.arrays import dense, dot, to_numpy
-from imt_gym.classroom import Moment, scoring
+from imt_gym import Task
 from imt_gym.env.episodes import Episodes
 from imt_gym.env.render import STUDENT, Plane, draw_data
-from imt_gym.observations import in_output_space
 
-PARTS, SHOWN, SHEET = 4, 150, (4, 4)
-"""The episode is cut into parts, and each shows this many examples at most."""
+SHEET = 4, 4
 CHANGED = "#009e3c"
-
-
-class Part(NamedTuple):
-    """A sample of the examples taught in one part of an episode."""
-
-    x: np.ndarray
-    y: np.ndarray
-    weight: np.ndarray
-    relabelled: np.ndarray
-    """Whether the label differs from that of each row behind the example."""
-    taught: np.ndarray
-    """The difficulty and usefulness of each, (examples, 2)."""
-    drawn: np.ndarray
-    """The same for what plain SGD would have been taught."""
-    weights: np.ndarray
-    """The student's, as this part ends."""
 
 
 @one_torch_thread()
@@ -71,14 +47,14 @@ def explain(
     first = resolve_teacher(teacher, env_id, env_kwargs, seed, agent)
     baselines = references(first.setup)
     other = baselines[0 if first.name == baselines[-1].name else -1]
-    watched = {each.name: _watched(each, seed) for each in (first, other)}
+    watched = {each.name: watch(each, seed) for each in (first, other)}
     episodes = next(iter(watched.values()))[0]
     lesson, task = episodes.lesson, episodes.tasks[int(episodes.moment.task[0])]
     draw, caption = _view_of(task, episodes)
     count = min(PARTS, lesson.steps)
     figure = Figure((0.6 + 3.1 * count, 0.9 + 3 * len(watched)), dpi=110, layout="constrained")
     grid = figure.subplots(len(watched), count, sharex=True, sharey=True, squeeze=False)
-    ends = _ends(lesson.steps) // lesson.rule.period
+    ends = part_ends(lesson.steps) // lesson.rule.period
     for panels, (name, (_, parts)) in zip(grid, watched.items(), strict=True):
         for place, (axes, part) in enumerate(zip(panels, parts, strict=True)):
             draw(axes, part)
@@ -90,66 +66,6 @@ def explain(
     figure.suptitle(literal(first.setup.title))
     figure.supxlabel(caption, size=9)
     return figure
-
-
-def _ends(steps: int) -> np.ndarray:
-    return np.linspace(0, steps, min(PARTS, steps) + 1).round().astype(int)
-
-
-def _watched(named: NamedTeacher, seed: int) -> tuple[Episodes, list[Part]]:
-    _, teacher, setup = named
-    episodes, parts = setup_for(teacher, setup).episodes(1), []
-    episodes.reset(first_seed(Purpose.EVALUATION, seed))
-    with seeded(seed), beside(teacher):
-        for length in np.diff(_ends(episodes.lesson.steps)):
-            stride, seen = math.ceil(length * episodes.lesson.data.per_step / SHOWN), []
-            for step in range(length):
-                before = episodes.moment
-                actions = episodes.advance(next_actions(teacher, episodes))
-                if step % stride == 0:
-                    seen.append(_examples(episodes, before, actions))
-            x, y, weight, relabelled, taught, drawn = map(np.concatenate, zip(*seen, strict=True))
-            parts.append(Part(x, y, weight, relabelled, taught, drawn, episodes.weights()[0]))
-    return episodes, parts
-
-
-def _examples(episodes: Episodes, before: Moment, actions: Any) -> tuple[np.ndarray, ...]:
-    lesson, batch, source = episodes.lesson, episodes.taught[-1], before.y
-    rows = before.rows[: lesson.data.per_step]
-    if "selection" in lesson.provides and actions is not AS_DRAWN:
-        rows = lesson.capability.rows_taught(before, lesson.capability.unflatten(actions))
-        source = lesson.data.gather(lesson.data.y, rows, before.task)
-    own = to_numpy(source)[..., 0].T.reshape(-1, len(rows), lesson.loss.outputs)
-    own = own[: 2 if mixer(lesson) else 1]
-    y = np.broadcast_to(to_numpy(batch.y)[..., 0].T, own.shape[1:])
-    weight = 1 if batch.weight is None else to_numpy(batch.weight)[:, 0]
-    x = np.zeros((len(y), 0)) if lesson.data.sparse else to_numpy(dense(batch.x))[..., 0].T
-    measured = (
-        _measured(episodes, before, *each)
-        for each in ((batch, rows), (before.first, before.rows[: len(y)]))
-    )
-    return x, y, weight * np.ones(len(y)), abs(y - own).max(2).min(0) > 0.1, *measured
-
-
-def _measured(episodes: Episodes, moment: Moment, batch: Batch, rows: Any) -> np.ndarray:
-    lesson, probe = moment.lesson, moment.probe(batch)
-    if _in_weights(episodes):
-        difficulty = scoring.sq_gradient(moment, probe)
-        usefulness = scoring.project(moment, probe, episodes.displacement(moment))
-    elif "target" in lesson.provides:
-        target = lesson.loss.predict(
-            lesson.data.gather(lesson.data.target_outputs, rows, moment.task)
-        )
-        difficulty = dot(probe.residual, probe.residual)
-        usefulness = dot(probe.residual, probe.prediction - target)
-    else:
-        difficulty = dot(probe.residual, probe.residual)
-        usefulness = lesson.loss.margin(probe.forward.outputs, batch.y)
-    return np.hstack([to_numpy(difficulty), to_numpy(usefulness)])
-
-
-def _in_weights(episodes: Episodes) -> bool:
-    return episodes.measures_distance and not in_output_space(episodes.lesson)
 
 
 def _view_of(task: Task, episodes: Episodes) -> tuple[Callable[[Axes, Part], None], str]:
@@ -169,7 +85,7 @@ def _view_of(task: Task, episodes: Episodes) -> tuple[Callable[[Axes, Part], Non
             caption = "Each image has the label taught, its share if under 1, and × its weight. "
             return partial(_as_sheet, task, shape), caption + "Green: it was changed or mixed."
     names = "difficulty ‖g‖²", "usefulness ⟨w − w*, g⟩"
-    if not _in_weights(episodes):
+    if not in_weights(episodes):
         known = "target" in lesson.provides
         names = "difficulty ‖p − y‖²", "usefulness ⟨p − y, p − q⟩" if known else "margin"
     caption = f"Red: the examples taught. Grey: what SGD would have been taught instead.\n{marks}"
