@@ -109,6 +109,7 @@ class Result:
 
     @property
     def mean_dist(self) -> float:
+        """The mean of `mean_dists`: the usual score, where lower is better."""
         return float(self.mean_dists.mean())
 
     @property

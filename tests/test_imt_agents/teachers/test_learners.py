@@ -150,6 +150,12 @@ def test_a_mismatch_is_refused_before_anything_is_written(
     assert not list(tmp_path.iterdir())
 
 
+@pytest.mark.parametrize(("task", "policy"), [("Mnist35", "scorer"), ("Digits", "mlp")])
+def test_reinforce_has_a_policy_that_fits_in_memory_for_a_hidden_student(task, policy):
+    setup = EnvSetup(f"IMT/Select-{task}-v0", {"knowledge": "hidden_student"})
+    assert make_teacher("reinforce", setup).settings["policy"] == policy
+
+
 SMALL = {"updates": 30, "students": 16, "unroll": 25, "learning_rate": 0.01}
 
 

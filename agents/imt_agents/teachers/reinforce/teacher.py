@@ -22,6 +22,9 @@ from imt_gym import Spec, TeachingError, View
 from imt_gym.arrays import Array, namespace, to_numpy
 from imt_gym.errors import check_choice, check_count, check_memory, check_number
 
+SCORER_ROOM = 4_000_000
+"""Numbers in one student's episode. Beyond them, the default is the MLP."""
+
 
 @dataclass(frozen=True)
 class Settings:
@@ -61,12 +64,11 @@ class Reinforce(GradientLearner):
         kind = usual_policy(spec) if kind == "auto" else kind
         check_settings("reinforce", chosen, Settings)
         self.settings = settings = replace(Settings(**chosen), policy=kind)
-        kept = spec.steps * (
-            1
-            if kind == "direction" or "whole_batch" in lesson.provides
-            else lesson.columns + 2 * settings.hidden
-        )
-        kept *= lesson.capability.option_count if kind == "scorer" else 1
+        kept = spec.steps
+        if kind == "scorer":
+            kept *= lesson.capability.option_count * (scorer_inputs(spec) + 2 * settings.hidden)
+        elif kind == "mlp" and "whole_batch" not in lesson.provides:
+            kept *= lesson.columns + 2 * settings.hidden
         check_memory("students", settings.students, lesson.floats_per_student + 4 * kept, "numbers")
         self.policy: DirectionPolicy | MlpPolicy
         if kind == "direction":
@@ -115,7 +117,12 @@ def usual_policy(spec: Spec) -> str:
         return "direction"
     wanted = not lesson.provides >= {"weights", "dense"}
     fits = lesson.provides >= {"discrete", "one_example"} and spec.layout.actions.size
-    return "scorer" if wanted and fits else "mlp"
+    size = spec.steps * lesson.capability.option_count * (scorer_inputs(spec) + 2 * Settings.hidden)
+    return "scorer" if wanted and fits and size < SCORER_ROOM else "mlp"
+
+
+def scorer_inputs(spec: Spec) -> int:
+    return spec.layout.actions.shape[-1] + len(spec.layout.shared)
 
 
 def advantages(rewards: Array, gamma: float, group: int) -> Array:
