@@ -82,6 +82,13 @@ def scripted(task: str) -> None:
     show(f"Greedy and planner; SGD scores {pair(score('sgd', 'Label', task))}", rows)
 
 
+def tuned(task: str) -> None:
+    rows = [["environment", "sgd_tuned", "greedy_tuned"]]
+    for capability in ("Label", "Mixup", "Select"):
+        rows.append([capability, *(pair(score(a, capability, task))[0] for a in rows[0][1:])])
+    show("At SGD's best rate and decay", rows)
+
+
 def learners(task: str) -> None:
     rows = [["agent", "environment", "mean_dist", "greedy's", "seconds"]]
     thesis, continuous = {"features": THESIS_STATE}, {"continuous": True}
@@ -380,6 +387,7 @@ def networks(task: str) -> None:
 
 SECTIONS: list[Callable[[str], None]] = [
     scripted,
+    tuned,
     learners,
     stock_ppo,
     first_seconds,
