@@ -28,7 +28,7 @@ for teacher in ("sgd", "ready:general"):  # "sgd" teaches the rows as they come
     model: nn.Module = nn.Sequential(nn.Linear(64, 128), nn.ReLU(), nn.Linear(128, 10))
     if distributed:
         model = nn.parallel.DistributedDataParallel(model)
-    loader = TeacherLoader(model, dataset, steps=600, teacher=teacher)
+    loader = TeacherLoader(model, dataset, steps=1500, teacher=teacher)
     optimizer = torch.optim.Adam(model.parameters(), 0.01)
     schedule = torch.optim.lr_scheduler.CosineAnnealingLR(optimizer, len(loader))
     for inputs, labels in loader:

@@ -51,7 +51,9 @@ def benchmark(
         print((out / "summary.json").read_text(encoding="utf-8"))
     else:
         for title, rows in main_tables(summary).items():
-            show_table(title, rows)
+            # A terminal is narrow, so the longer side goes down it.
+            turned = [list(column) for column in zip(*rows, strict=True)]
+            show_table(title, max(rows, turned, key=len))
     if summary["refused"]:
         say(f"A blank is a problem that the agent cannot take on; {out / 'summary.json'} says why.")
     say(f"Tables and figures: {out}")

@@ -63,14 +63,14 @@ SUITE = {
         1_024_000,
         test_options={"task": "MoonsFamilyTest"},
     ),
-    "labels": Problem("synthesis", "LabelSynthesis-MoonsShort", {}, 256_000, quick=True),
+    "labels": Problem("synthesis", "LabelSynthesis-MoonsShort", {}, 256_000),
     "inputs": Problem("synthesis", "InputSynthesis-MoonsShort", {}, 256_000),
     "hidden-student": Problem("hidden student", "Select-MoonsShort", HIDDEN_STUDENT, 256_000),
     "hidden-student-mnist": Problem("hidden student", "Select-Mnist35", HIDDEN_STUDENT, 1_024_000),
     "one-query": Problem(
         "one query", "Select-MoonsShort", HIDDEN_STUDENT | {"queries": 1}, 256_000
     ),
-    "hidden-target": Problem("hidden target", "Select-MoonsShort", HIDDEN_TARGET, 128_000, True),
+    "hidden-target": Problem("hidden target", "Select-MoonsShort", HIDDEN_TARGET, 128_000),
     "hidden-target-mixup": Problem("hidden target", "Mixup-MoonsShort", HIDDEN_TARGET, 128_000),
     "scarce-queries": _hard("Select-Mnist35", MNIST | {"queries": 0.1}, quick=True),
     "signs-only": _hard("Select-Mnist35", MNIST | {"queries": 0.25, "answers": "sign"}),

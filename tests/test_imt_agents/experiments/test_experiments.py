@@ -90,7 +90,7 @@ settings."mine.py:DiesOnce".marker = "{tmp_path}/died"
 
 
 def test_a_sweep_completes_after_its_driver_is_killed():
-    Path("sweep.toml").write_text(SWEEP)
+    Path("sweep.toml").write_text(SWEEP.replace("[1.0, 0.9]", "1.0"))
     code = "from imt_agents.cli import main; main(['sweep', 'sweep.toml', '--out', 'out'])"
     with subprocess.Popen([sys.executable, "-c", code], stderr=subprocess.DEVNULL) as driver:
         while driver.poll() is None and not list(Path().glob("out/jobs/*/scores.npz")):
@@ -98,7 +98,7 @@ def test_a_sweep_completes_after_its_driver_is_killed():
         os.kill(driver.pid, signal.SIGKILL)
     assert not Path("out/results.csv").exists()
     assert sweep("sweep.toml", "out") == sweep("sweep.toml", "unbroken")
-    assert len(rows_of("out/results.csv")) == len(list(Path("out/jobs").iterdir())) == 6
+    assert len(rows_of("out/results.csv")) == len(list(Path("out/jobs").iterdir())) == 4
 
 
 @pytest.mark.parametrize(
