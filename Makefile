@@ -1,14 +1,20 @@
-PYTHON ?= python3
+# The first Python that is new enough. Under pyenv, .python-version may name one that is not installed.
+PYTHON ?= $(shell for python in python3 "env PYENV_VERSION=3.14 python3.14" "env PYENV_VERSION=3.15 python3.15" python; \
+	do $$python -c 'import sys; sys.exit(sys.version_info < (3, 14))' 2> /dev/null && echo $$python && break; done)
 VENV ?= .venv
 BIN = $(VENV)/$(if $(filter Windows_NT,$(OS)),Scripts,bin)
 
-.PHONY: demo test lint types docs install
+.PHONY: demo test quick lint types docs install
 
-demo: install
+demo: $(VENV)/installed
 	$(BIN)/python train_teacher.py
 
-docs: install
-	NO_MKDOCS_2_WARNING=1 $(BIN)/mkdocs build
+test: install
+	$(MAKE) -j2 types lint docs
+	$(BIN)/pytest -n auto --dist worksteal
+
+quick: lint
+	$(BIN)/pytest -n auto --dist worksteal -q -m "not slow"
 
 lint: install
 	$(BIN)/ruff check .
@@ -18,13 +24,19 @@ lint: install
 types: install
 	$(BIN)/mypy
 
-test: install
-	$(MAKE) -j2 types lint docs
-	$(BIN)/pytest -n auto --dist worksteal
+docs: install
+	$(BIN)/python docs/make_site.py
+	$(BIN)/zensical build --clean --strict
 
-install: $(VENV)/installed
+install: $(VENV)/installed-dev
 
-$(VENV)/installed: pyproject.toml constraints.txt
-	$(PYTHON) -m venv $(VENV)
-	$(BIN)/pip install --quiet --constraint constraints.txt --editable ".[dev]"
+$(VENV)/installed: pyproject.toml | $(VENV)/pyvenv.cfg
+	$(BIN)/pip install --quiet --editable .
 	touch $@
+
+$(VENV)/installed-dev: pyproject.toml | $(VENV)/pyvenv.cfg
+	$(BIN)/pip install --quiet --editable ".[dev]"
+	touch $@ $(VENV)/installed
+
+$(VENV)/pyvenv.cfg:
+	$(or $(PYTHON),$(error imt-gym needs Python 3.14 or later. Install it, or name it: make PYTHON=/path/to/python)) -m venv $(VENV)

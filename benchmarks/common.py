@@ -9,7 +9,7 @@ import tempfile
 import time
 from collections.abc import Callable
 from concurrent.futures import ProcessPoolExecutor
-from typing import Any, TypeVar
+from typing import Any
 
 import gymnasium as gym
 import numpy as np
@@ -21,12 +21,11 @@ from imt_agents.experiments.tables import markdown
 from imt_gym import Task, make_sb3_env
 from imt_gym.students import Mlp
 
-T = TypeVar("T")
 INTERFACES = ("make", "make_vec", "SB3", "evaluate", "train", "command")
 THESIS_STATE = ("displacement", "inner_products")
 
 
-def timed(work: Callable[[], T]) -> tuple[float, T]:
+def timed[T](work: Callable[[], T]) -> tuple[float, T]:
     start = time.perf_counter()
     result = work()
     return time.perf_counter() - start, result
@@ -36,7 +35,7 @@ def best_of(repeats: int, work: Callable[[], object]) -> float:
     return min(timed(work)[0] for _ in range(repeats))
 
 
-def with_peak_memory(work: Callable[..., T], *arguments: Any) -> tuple[T, float]:
+def with_peak_memory[T](work: Callable[..., T], *arguments: Any) -> tuple[T, float]:
     """`work(*arguments)` in a fresh process, and how many MB it added there at its peak."""
     context = multiprocessing.get_context("forkserver")
     context.set_forkserver_preload(
@@ -46,7 +45,7 @@ def with_peak_memory(work: Callable[..., T], *arguments: Any) -> tuple[T, float]
         return process.submit(_measured, work, *arguments).result()
 
 
-def _measured(work: Callable[..., T], *arguments: Any) -> tuple[T, float]:
+def _measured[T](work: Callable[..., T], *arguments: Any) -> tuple[T, float]:
     torch.set_num_threads(1)
     before = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
     result = work(*arguments)

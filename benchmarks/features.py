@@ -130,7 +130,7 @@ def _documents(rows: int, words: int) -> tuple[Any, np.ndarray]:
 
 def _on_sparse(rows: int, words: int) -> list[float]:
     x, y = _documents(rows, words)
-    peer, _ = timed(lambda: LogisticRegression(C=1 / (1e-3 * rows), tol=1e-8).fit(x, y))
+    peer, _ = timed(lambda: LogisticRegression(alpha=1e-3 * rows, tol=1e-8).fit(x, y))
     making, task = timed(lambda: Task.from_arrays(x, y))
     with tempfile.TemporaryDirectory() as out, _quiet():
         call = partial(train, "reinforce", "IMT/Select-v0", out, env_kwargs={"task": task})
@@ -153,7 +153,7 @@ def sparse() -> None:
     rows = [["rows × columns", *times, "sgd", "greedy", "reinforce"]]
     for size in ((2000, 5000), (100_000, 50_000)):
         found, _ = with_peak_memory(_on_sparse, *size)
-        cells = map(format, found, (".2f", ".2f", ".0f", ",.0f", ".2f", ".2f", ".2f"))
+        cells = map(format, found, (".2f", ".2f", ".0f", ",.0f", ".2f", ".2f", ".2f"), strict=True)
         rows.append([" × ".join(f"{n:,}" for n in size), *cells])
     show("Sparse inputs", rows)
 

@@ -181,9 +181,8 @@ def built_in(task: str) -> None:
             )
             percent = 100 / greedy.mean_dist
             learned = gap(ours.mean_dists * percent, greedy.mean_dists * percent, "+.1f")
-            planned = (
-                np.mean(planner.mean_dists - greedy.mean_dists[: len(planner.returns)]) * percent
-            )
+            gains = planner.mean_dists - greedy.mean_dists[: len(planner.returns)]
+            planned = gains.mean() * percent
             cells.append((learned, f"{planned:+.1f}"))
         for place, agent in enumerate(("reinforce", "planner")):
             rows.append([tested, agent, *(cell[place] for cell in cells)])

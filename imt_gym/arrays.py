@@ -11,7 +11,7 @@ An axis of length 1 is shared: a pool that every student sees is (D, M, 1).
 
 import sys
 from collections.abc import Callable
-from typing import TYPE_CHECKING, Any, Generic, Protocol, TypeAlias, TypeGuard, TypeVar
+from typing import TYPE_CHECKING, Any, Protocol, TypeGuard
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -19,15 +19,13 @@ from numpy.typing import ArrayLike
 if TYPE_CHECKING:
     from torch import Tensor
 
-T = TypeVar("T")
 
-
-Array: TypeAlias = np.ndarray
+type Array = np.ndarray
 """A NumPy array or, with a `device`, a torch tensor that is used in the same ways.
 
 It is checked as NumPy's type. Code that needs torch's own methods calls `tensor` first.
 """
-Scalars: TypeAlias = Array | float
+type Scalars = Array | float
 """One number for all, or an array that broadcasts."""
 
 
@@ -37,27 +35,12 @@ class Namespace(Protocol):
     inf: float
     float32: Any
     int64: Any
-    linalg: "Namespace"
+    linalg: Namespace
 
     def __getattr__(self, function: str) -> Callable[..., Array]: ...
 
 
-class lazy(Generic[T]):
-    """`functools.cached_property` without its lock, which would cost a fifth of a small step."""
-
-    def __init__(self, compute: Callable[[Any], T]) -> None:
-        self.compute = compute
-        self.name = compute.__name__
-        self.__doc__ = compute.__doc__
-
-    def __get__(self, instance: Any, owner: type | None = None) -> T:
-        if instance is None:
-            return self  # type: ignore[return-value]
-        value = instance.__dict__[self.name] = self.compute(instance)
-        return value
-
-
-def is_tensor(value: object) -> "TypeGuard[Tensor]":
+def is_tensor(value: object) -> TypeGuard[Tensor]:
     return "torch" in sys.modules and isinstance(value, sys.modules["torch"].Tensor)
 
 
@@ -102,14 +85,14 @@ def cast(array: Array, dtype: Any) -> Array:
     return array.astype(dtype, copy=False) if isinstance(array, np.ndarray) else array.to(dtype)
 
 
-def tensor(array: Array) -> "Tensor":
+def tensor(array: Array) -> Tensor:
     """`array` for torch's own functions. It shares NumPy's memory, unless that is read-only."""
     if is_tensor(array):
         return array
     return sys.modules["torch"].from_numpy(array if array.flags.writeable else array.copy("K"))
 
 
-def from_torch(values: "Tensor") -> Array:
+def from_torch(values: Tensor) -> Array:
     """A tensor as the core's type. Nothing is copied."""
     return values  # type: ignore[return-value]
 
@@ -154,7 +137,7 @@ def dot(a: Array, b: Array) -> Array:
     if size == 1:
         return a[0] * b[0]
     if size > 256 and a.strides[0] == a.itemsize:  # long vectors, each in one piece
-        return np.vecdot(a, b, axis=0)  # type: ignore[call-overload]
+        return np.vecdot(a, b, axis=0)
     if size == 2 and a.ndim == 2:  # `einsum` takes longer to start
         return (product := a * b)[0] + product[1]
     return np.einsum("i...,i...->...", a, b)

@@ -2,7 +2,8 @@
 
 import difflib
 import inspect
-from collections.abc import Callable, Collection, Iterable
+from annotationlib import Format
+from collections.abc import Callable, Collection, Iterable, Mapping
 from numbers import Integral, Real
 from typing import Any
 
@@ -58,4 +59,9 @@ def as_names(names: Any) -> tuple[Any, ...]:
 
 def keywords(constructor: Callable[..., Any]) -> list[str]:
     """The names that `constructor` takes after its first argument."""
-    return list(inspect.signature(constructor).parameters)[1:]
+    return list(parameters(constructor))[1:]
+
+
+def parameters(function: Callable[..., Any]) -> Mapping[str, inspect.Parameter]:
+    """Its annotations are left alone, as they may use names that only a type checker imports."""
+    return inspect.signature(function, annotation_format=Format.FORWARDREF).parameters

@@ -92,7 +92,7 @@ def make_sb3_env(
     max_episode_steps: int | None = None,
     render_mode: str | None = None,
     **options: Any,
-) -> "TeachingVecEnv":
+) -> TeachingVecEnv:
     """The environment as a Stable-Baselines3 `VecEnv`.
 
     Args:

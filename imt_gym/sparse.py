@@ -25,21 +25,21 @@ class SparseInputs:
     def __len__(self) -> int:
         return int(self.shape[0])
 
-    def __getitem__(self, index: tuple[slice, slice]) -> "SparseInputs":
+    def __getitem__(self, index: tuple[slice, slice]) -> SparseInputs:
         """`x[:, examples]`"""
         return self._taken(self._places()[index[1]])
 
-    def __rmul__(self, factors: np.ndarray) -> "SparseInputs":
+    def __rmul__(self, factors: np.ndarray) -> SparseInputs:
         """By a number for each example, (C, N)."""
         places, factors = np.broadcast_arrays(self._places(), factors)
         product = self._taken(places)
         product.matrix.data *= factors.ravel().repeat(np.diff(product.matrix.indptr))
         return product
 
-    def __add__(self, other: "SparseInputs") -> "SparseInputs":
+    def __add__(self, other: SparseInputs) -> SparseInputs:
         return SparseInputs(self.matrix + other.matrix, self.shape[2])
 
-    def reshape(self, features: int, examples: int, students: int) -> "SparseInputs":
+    def reshape(self, features: int, examples: int, students: int) -> SparseInputs:
         return SparseInputs(self.matrix, self._places().reshape(examples, students).shape[1])
 
     def dense(self) -> np.ndarray:
@@ -48,5 +48,5 @@ class SparseInputs:
     def _places(self) -> np.ndarray:
         return np.arange(self.matrix.shape[0]).reshape(self.shape[1:])
 
-    def _taken(self, places: np.ndarray) -> "SparseInputs":
+    def _taken(self, places: np.ndarray) -> SparseInputs:
         return SparseInputs(self.matrix[places.ravel()], places.shape[1])

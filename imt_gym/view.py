@@ -4,11 +4,12 @@ Both are limited by `knowledge`. A view's arrays are read-only and have the stud
 """
 
 import math
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 
-from imt_gym.arrays import Array, cast, dense, dot, lazy, namespace, read_only, to_numpy
+from imt_gym.arrays import Array, cast, dense, dot, namespace, read_only, to_numpy
 from imt_gym.batch import Batch, student_first
 from imt_gym.classroom import Lesson, Moment, scoring
 from imt_gym.classroom.draw import Draw
@@ -40,7 +41,7 @@ class Spec:
     def feature_names(self) -> tuple[str, ...]:
         return feature_names(self.lesson)
 
-    @lazy
+    @cached_property
     def layout(self) -> Layout:
         """Which columns of an observation describe each example or action, and which are shared."""
         return layout(self.lesson)
@@ -69,12 +70,12 @@ class View:
         """The pool rows drawn for this step, (N, draws)."""
         return read_only(self._moment.rows.T)
 
-    @lazy
+    @cached_property
     def examples(self) -> Batch:
         """The examples drawn: x (N, draws, D), and y (N, draws) or (N, draws, K)."""
         return self._public(self.lesson.data.examples(self._moment.rows, self._moment.state.task))
 
-    @lazy
+    @cached_property
     def pool(self) -> Batch:
         """Every training example: x (N, M, D) and y. A shared pool is not copied."""
         self.lesson.require("Reading the whole pool", "dense")
@@ -104,7 +105,7 @@ class View:
         self._moment.lesson.require(f"The feature {name!r}", *FEATURES[name].needs)
         return read_only(FEATURES[name].compute(self._moment).T)
 
-    @lazy
+    @cached_property
     def scores(self) -> Array:
         """Each action's G (eq. 2.4), (N, actions): the change in ‖δ‖² that it would bring.
 
@@ -192,7 +193,7 @@ class View:
         state = self.lesson.rule.start(weights, read_only(real.state.task))
         return Moment(self.lesson, state._replace(step=self.step), read_only(real.rows))
 
-    @lazy
+    @cached_property
     def core(self) -> Moment:
         """This step in the pure core, student last. Nothing done to it moves the real student."""
         real = self._moment

@@ -69,6 +69,7 @@ def snippets(page):
     ]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("page", "library"),
     dict.fromkeys((page, library) for page in PAGES for *_, library in [[None], *snippets(page)]),
@@ -97,6 +98,7 @@ def printed_scores(example, capsys):
     return [float(line.split()[-1]) for line in capsys.readouterr().out.splitlines()]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("example", ["plain_sb3.py", "vector_loop.py", "own_module.py"])
 def test_each_examples_teacher_beats_sgd(example, capsys):
     teacher, sgd = printed_scores(example, capsys)
@@ -113,6 +115,7 @@ def test_the_full_mnist_example_on_the_sample_that_needs_no_download(capsys, mon
     assert teacher < sgd
 
 
+@pytest.mark.slow
 def test_the_loader_example_beats_plain_training(capsys):
     plain, taught = printed_scores("own_loop.py", capsys)
     assert taught > plain
@@ -135,6 +138,7 @@ def test_screening_limits_a_harmful_teacher(capsys):
     assert obedient < 0.3 and screening > 0.7
 
 
+@pytest.mark.slow
 def test_the_support_table_is_up_to_date():
     page = runpy.run_path(str(ROOT / "docs/make_support_table.py"))["page"]()
     assert page == (ROOT / "docs/support.md").read_text(encoding="utf-8")

@@ -4,10 +4,12 @@ import sys
 import zipfile
 from pathlib import Path
 
+import pytest
 from hatchling.builders.wheel import WheelBuilder
 from support import ROOT, SHORT
 
 
+@pytest.mark.slow
 def test_the_wheel_holds_only_our_packages_and_trains_away_from_the_checkout(tmp_path):
     (wheel,) = WheelBuilder(str(ROOT)).build(directory=str(tmp_path), versions=["standard"])
     with zipfile.ZipFile(wheel) as archive:

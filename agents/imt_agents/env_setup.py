@@ -1,11 +1,11 @@
 """An environment id with its options: what a teacher is trained or scored on."""
 
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
 from imt_agents.seeds import MAX_RUN_SEED
 from imt_gym import Spec
-from imt_gym.arrays import lazy
 from imt_gym.classroom import Lesson
 from imt_gym.datasets import load_tasks
 from imt_gym.env.episodes import Episodes
@@ -34,13 +34,13 @@ class EnvSetup:
         name = Path(self.task).name if isinstance(self.task, str | Path) else "your task"
         return f"IMT/{self.config.capability}-v0 on {name}"
 
-    def vary(self, seed: int | None = None, /, **options: Any) -> "EnvSetup":
+    def vary(self, seed: int | None = None, /, **options: Any) -> EnvSetup:
         seed = self.seed if seed is None else seed
         varied = type(self)(self.env_id, self.loaded_options | options, seed)
         varied.task = options.get("task", self.task)
         return varied
 
-    def reading(self, features: tuple[str, ...] | None) -> "EnvSetup":
+    def reading(self, features: tuple[str, ...] | None) -> EnvSetup:
         """This setup for a teacher that reads these features, unless the user has chosen some."""
         if features is None or self.config.features is not None:
             return self
@@ -52,11 +52,11 @@ class EnvSetup:
         unset = dict.fromkeys(("queries", "assumed_lr", "assumed_optimizer", "answers"))
         return same | unset | {"knowledge": "omniscient", "teacher_features": "same"}
 
-    @lazy
+    @cached_property
     def lesson(self) -> Lesson:
         return make_lesson(self.tasks, self.config)
 
-    @lazy
+    @cached_property
     def spec(self) -> Spec:
         return Spec(self.lesson, self.seed)
 

@@ -37,7 +37,7 @@ class MakeEnv:
         self._prepare(envs.episodes)
         return envs
 
-    def sb3(self, num_envs: int, **options: Any) -> "TeachingVecEnv":
+    def sb3(self, num_envs: int, **options: Any) -> TeachingVecEnv:
         """The same as a Stable-Baselines3 `VecEnv`."""
         envs = make_sb3_env(self._env_id, num_envs, **self._with(options))
         self._prepare(envs.episodes)

@@ -32,7 +32,7 @@ class Run:
     seed: int
     optimizer: str = "Adam"
 
-    def on(self, split: Split, updates: int) -> "Run":
+    def on(self, split: Split, updates: int) -> Run:
         """A run of a helper model, from another start."""
         problem = replace(self.problem, train=split)
         return replace(self, problem=problem, updates=updates, seed=self.seed + 1000)

@@ -46,4 +46,5 @@ class Mixup(Dial):
 
     def blend(self, moment: Predicted, lam: Array) -> Batch:
         x, y, rest, half = moment.x, moment.y, 1 - lam, len(moment.rows) // 2
-        return Batch(lam * x[:, :half] + rest * x[:, half:], lam * y[:, :half] + rest * y[:, half:])
+        mixed = lam * x[:, :half] + rest * x[:, half:]
+        return Batch(mixed, lam * y[:, :half] + rest * y[:, half:])

@@ -2,12 +2,13 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable
+from functools import cached_property
 from typing import Any, ClassVar, Protocol
 
 import numpy as np
 from gymnasium import spaces
 
-from imt_gym.arrays import Array, lazy, pick
+from imt_gym.arrays import Array, pick
 from imt_gym.batch import Batch
 from imt_gym.classroom.beliefs import Beliefs
 from imt_gym.classroom.data import TaskData
@@ -52,19 +53,19 @@ class Examples(Predicted):
         super().__init__(draw.data, draw.task, change(draw.rows[None])[0])
         self.draw, self.change, self.labels = draw, change, y
 
-    @lazy
+    @cached_property
     def x(self) -> Array:
         return self.change(self.draw.x)
 
-    @lazy
+    @cached_property
     def y(self) -> Array:
         return self.change(self.draw.y if self.labels is None else self.labels)
 
-    @lazy
+    @cached_property
     def target_outputs(self) -> Array:
         return self.change(self.draw.target_outputs)
 
-    @lazy
+    @cached_property
     def first(self) -> Batch:
         return Batch(self.x[:, :1], self.y[:, :1])
 
@@ -134,8 +135,8 @@ class Capability(ABC):
     @abstractmethod
     def __init__(self, data: TaskData, **options: Any) -> None: ...
 
-    @lazy
-    def each(self) -> "Capability":
+    @cached_property
+    def each(self) -> Capability:
         """What acts on one example: itself, unless it applies another to each of a batch's."""
         return self
 

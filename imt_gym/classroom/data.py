@@ -1,6 +1,6 @@
 """Equal-shaped tasks as arrays on one device, read through each student's task index."""
 
-from functools import lru_cache
+from functools import cached_property, lru_cache
 from typing import Any
 
 import numpy as np
@@ -12,7 +12,6 @@ from imt_gym.arrays import (
     dot,
     is_sparse,
     is_tensor,
-    lazy,
     namespace,
     read_only,
     shared,
@@ -174,13 +173,13 @@ class TaskData:
         x = np.stack([flat(x) for x, _ in splits]).T  # each example stays in one piece
         return Batch(self.array(x), self.array(y))
 
-    @lazy
+    @cached_property
     def targets(self) -> Array:
         """(P, T)"""
         self.require("Reading the distance or the scores", "target", "target_weights")
         return self.array(np.stack([task.w_star for task in self.tasks], axis=-1))
 
-    @lazy
+    @cached_property
     def target_outputs(self) -> Array:
         """What the target says of each example, (T·M, K)."""
         self.require("Reading the target's outputs", "target")
@@ -198,33 +197,33 @@ class TaskData:
 
     # Scales, which bring features and policies' inputs to about 1
 
-    @lazy
+    @cached_property
     def weight_scale(self) -> float:
         return self.task.init_std
 
-    @lazy
+    @cached_property
     def input_scale(self) -> float:
         return float(np.mean([task.x_rms for task in self.tasks]))
 
-    @lazy
+    @cached_property
     def gradient_scale(self) -> float:
         return float(self.label_scale * np.sqrt(self.entries * self.input_scale**2 + 1) * 1.5)
 
-    @lazy
+    @cached_property
     def entries(self) -> float:
         """How many numbers an input holds, on average."""
         return self.x.size / len(self.x) if self.sparse else self.input_size
 
-    @lazy
+    @cached_property
     def neutral_label(self) -> float:
         """Each entry of the uniform label; zero for regression."""
         return 1 / self.loss.classes if self.loss.classes else 0.0
 
-    @lazy
+    @cached_property
     def label_scale(self) -> float:
         return 0.5 if self.loss.classes else float(self.task.y_train.std()) or 1.0
 
-    @lazy
+    @cached_property
     def _validation(self) -> Batch:
         self.require("Reading the validation loss", "validation")
         splits, labels = [(task.x_val, task.y_val) for task in self.tasks], self.task.labels
@@ -235,7 +234,7 @@ class TaskData:
             ]
         return self.stack(splits)
 
-    @lazy
+    @cached_property
     def _sq_lengths(self) -> Array:
         return dot(self._pool[0], self._pool[0])
 

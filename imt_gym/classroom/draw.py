@@ -1,6 +1,8 @@
 """The examples drawn for a step. No student is involved."""
 
-from imt_gym.arrays import Array, lazy, pick
+from functools import cached_property
+
+from imt_gym.arrays import Array, pick
 from imt_gym.batch import Batch
 from imt_gym.classroom.data import TaskData
 
@@ -11,22 +13,22 @@ class Draw:
     def __init__(self, data: TaskData, task: Array, rows: Array) -> None:
         self.data, self.task, self.rows = data, task, rows
 
-    @lazy
+    @cached_property
     def x(self) -> Array:
         """(D, C, N)"""
         return self.data.gather(self.data.x, self.rows, self.task)
 
-    @lazy
+    @cached_property
     def y(self) -> Array:
         """(K, C, N)"""
         return self.data.gather(self.data.y, self.rows, self.task)
 
-    @lazy
+    @cached_property
     def target_outputs(self) -> Array:
         """What the target says of them, (K, C, N)."""
         return self.data.gather(self.data.target_outputs, self.rows, self.task)
 
-    @lazy
+    @cached_property
     def first(self) -> Batch:
         """What plain SGD would be taught: the first example, or the first batch."""
         if len(self.rows) == self.data.per_step:

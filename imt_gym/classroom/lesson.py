@@ -3,11 +3,12 @@
 import math
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 
-from imt_gym.arrays import Array, lazy
+from imt_gym.arrays import Array
 from imt_gym.classroom.capability import Capability
 from imt_gym.classroom.data import TaskData
 from imt_gym.classroom.update import UpdateRule
@@ -43,20 +44,20 @@ class Lesson:
     """The width of an observation."""
     lens: np.ndarray | None = None
     """The map from the student's features to the teacher's own, if they differ (thesis §4.2)."""
-    through_lens: "Lesson | None" = None
+    through_lens: Lesson | None = None
 
-    @lazy
-    def as_teacher_sees(self) -> "Lesson":
+    @cached_property
+    def as_teacher_sees(self) -> Lesson:
         """In the teacher's own features z, with its own optimum v*, and with what it assumes."""
         return self.through_lens or self
 
-    @lazy
+    @cached_property
     def query_budget(self) -> float:
         """How many queries a student answers in one episode."""
         each = self.config.queries
         return math.inf if each is None else math.floor(each * self.steps + 1e-9)
 
-    @lazy
+    @cached_property
     def questions(self) -> int:
         """The most that the environment itself asks at one step."""
         possible = self.capability.draws + (self.config.ask == "taught")
@@ -81,5 +82,5 @@ class Lesson:
         outputs += self.data.pool_size * (self.loss.outputs + 2) * ("row_history" in self.provides)
         return int(weights + drawn + outputs + self.columns)
 
-    def __deepcopy__(self, memo: dict[int, Any]) -> "Lesson":
+    def __deepcopy__(self, memo: dict[int, Any]) -> Lesson:
         return self

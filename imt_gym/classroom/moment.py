@@ -1,11 +1,12 @@
 """THE step, and the moment just before it."""
 
 import enum
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 
-from imt_gym.arrays import Array, cast, contiguous, dot, lazy, namespace, read_only, root
+from imt_gym.arrays import Array, cast, contiguous, dot, namespace, read_only, root
 from imt_gym.batch import Batch
 from imt_gym.classroom.beliefs import Beliefs, beliefs
 from imt_gym.classroom.capability import Examples, Predicted
@@ -34,7 +35,7 @@ def step(
     state: State,
     rows: Array,
     actions: Array | Untaught,
-    moment: "Moment | None" = None,
+    moment: Moment | None = None,
 ) -> State:
     """The students after one action each.
 
@@ -72,7 +73,7 @@ class Moment(Predicted):
 
     # The students on examples
 
-    @lazy
+    @cached_property
     def forward(self) -> Forward:
         """On the examples drawn. It is the update's own pass if those are what will be taught."""
         lesson, state = self.lesson, self.state
@@ -80,22 +81,22 @@ class Moment(Predicted):
             lesson.student, state.weights, self.x, state.carried, lesson.capability.keeps_inputs
         )
 
-    @lazy
+    @cached_property
     def outputs(self) -> Array:
         return contiguous(self.forward.outputs)
 
-    @lazy
+    @cached_property
     def noise(self) -> Array:
         return cast(row_uniforms(self.rows, self.state.step, 3), self.state.weights.dtype)
 
-    @lazy
+    @cached_property
     def prediction(self) -> Array:
         return self.lesson.loss.predict(self.forward.outputs)
 
     def probe(self, batch: Batch) -> Probe:
         return probe(self.lesson.student, self.state, batch)
 
-    @lazy
+    @cached_property
     def options(self) -> Probe:
         """What each discrete action would teach; for a continuous capability, its probes."""
         capability = self.lesson.capability
@@ -110,18 +111,18 @@ class Moment(Predicted):
         )
         return labelled(forward, prediction, capability.options(self))
 
-    @lazy
+    @cached_property
     def pool(self) -> Probe:
         forward = self.data.pool_forward(self.state.weights, self.task, self.state.carried)
         return labelled(
             forward, self.lesson.loss.predict(forward.outputs), self.data.pool(self.task)
         )
 
-    @lazy
+    @cached_property
     def validation(self) -> Probe:
         return self.probe(self.data.validation_split(self.task))
 
-    @lazy
+    @cached_property
     def validation_scores(self) -> Array:
         """The loss and the reward's score, (2, N): as last measured, if the episode keeps them."""
         if self.history.validation is not None:
@@ -136,7 +137,7 @@ class Moment(Predicted):
     def validation_loss(self) -> Array:
         return self.validation_scores[0]
 
-    @lazy
+    @cached_property
     def validation_gradient(self) -> Array:
         """(P, N)"""
         residual = self.validation.residual
@@ -144,12 +145,12 @@ class Moment(Predicted):
 
     # In output space
 
-    @lazy
+    @cached_property
     def output_displacement(self) -> Array:
         """p − q: the student's predictions less the target's, (K, C, N)."""
         return self.prediction - self.lesson.loss.predict(self.target_outputs)
 
-    @lazy
+    @cached_property
     def target_on_options(self) -> Array:
         """q for each option. An input that was changed gets q as it would get a label."""
         capability, predict = self.lesson.capability, self.lesson.loss.predict
@@ -161,7 +162,7 @@ class Moment(Predicted):
             return repeated(q, max(capability.levels, 1))
         return capability.options(Examples(self, lambda values: values, q)).y
 
-    @lazy
+    @cached_property
     def row_history(self) -> RowHistory:
         """Outside an episode, every row is new."""
         zeros, classes = 0 * self.y[0], self.lesson.loss.classes
@@ -170,13 +171,13 @@ class Moment(Predicted):
             0 * self.y, zeros, zeros, shares, zeros, unknown[0], unknown[0], unknown
         )
 
-    @lazy
+    @cached_property
     def reference_logits(self) -> Array:
         """The target's or, where that is hidden, the average of the student's own."""
         told = "target" in self.lesson.provides
         return self.target_outputs if told else self.row_history.averaged(self.outputs)
 
-    @lazy
+    @cached_property
     def beliefs(self) -> Beliefs:
         past, told = self.row_history, "target" in self.lesson.provides
         taught = None if told else past.taught
@@ -190,8 +191,8 @@ class Moment(Predicted):
             raise TeachingError("The environment asks only if `features` has a group of answers.")
         return self.history.answers
 
-    @lazy
-    def estimated(self) -> "Moment":
+    @cached_property
+    def estimated(self) -> Moment:
         """This moment, with the estimate in the student's place."""
         assert self.answers.estimate is not None
         return Moment(self.lesson.as_teacher_sees, self.answers.estimate, self.rows)
@@ -203,12 +204,12 @@ class Moment(Predicted):
         """w*, (P, N) or (P, 1)."""
         return read_only(self.data.target(self.task))
 
-    @lazy
+    @cached_property
     def displacement(self) -> Array:
         """δ = w − w*, (P, N)."""
         return self.state.weights - self.data.target(self.task)
 
-    @lazy
+    @cached_property
     def sq_distance(self) -> Array:
         """‖δ‖² or, from a target model, the mean of ‖p − q‖² over the examples drawn: (N,)."""
         if "target_weights" not in self.lesson.provides:
@@ -222,15 +223,15 @@ class Moment(Predicted):
                 return expanded
         return dot(self.displacement, self.displacement)
 
-    @lazy
+    @cached_property
     def distance(self) -> Array:
         return root(self.sq_distance)
 
-    @lazy
+    @cached_property
     def lr(self) -> Array | float:
         return self.lesson.rule.rate(self.state)
 
-    @lazy
+    @cached_property
     def budget(self) -> Array:
         """The share of the episode that is left, (N,)."""
         return 1 - cast(self.state.step, self.state.weights.dtype) / self.lesson.steps

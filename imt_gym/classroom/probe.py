@@ -1,8 +1,9 @@
 """Examples tried on the students without teaching them."""
 
+from functools import cached_property
 from typing import NamedTuple
 
-from imt_gym.arrays import Array, lazy, namespace
+from imt_gym.arrays import Array, namespace
 from imt_gym.batch import Batch
 from imt_gym.classroom.state import State
 from imt_gym.students import Forward, Student
@@ -25,7 +26,7 @@ class Repeated:
     def __init__(self, forward: Forward, times: int) -> None:
         self.forward, self.times = forward, times
 
-    @lazy
+    @cached_property
     def outputs(self) -> Array:
         return repeated(self.forward.outputs, self.times)
 

@@ -27,7 +27,7 @@ class State(NamedTuple):
     preference: Array | None = None
     """With `own_goal`, the weights that each student would rather have, (P, N)."""
 
-    def map(self, change: Callable[..., Array], *others: "State") -> "State":
+    def map(self, change: Callable[..., Array], *others: State) -> State:
         """`change` applied to each array, and to the matching arrays of `others`."""
         weights, step, task, slots, pending, carried, _, preference = zip(
             self, *others, strict=True

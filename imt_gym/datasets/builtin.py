@@ -117,7 +117,7 @@ def lessard() -> Task:
     """
     angle = np.linspace(0, 2 * np.pi, 200, endpoint=False)
     x = np.column_stack([np.cos(angle), np.sin(angle)])
-    x /= np.maximum(1, np.abs(4 * x[:, :1]))
+    x /= abs(4 * x[:, :1]).clip(1)
     return Task.from_arrays(
         x, 4 * x[:, 0], w0=(0, 8), w_star=(4, 0), bias=False, lr=0.01, horizon=300
     )

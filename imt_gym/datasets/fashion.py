@@ -58,7 +58,7 @@ def _read(name: str) -> np.ndarray:
     # The checksum is of the contents, since packagers compress them anew.
     try:
         values = gzip.decompress(content)
-    except (EOFError, OSError, zlib.error):
+    except EOFError, OSError, zlib.error:
         values = b""
     if hashlib.sha256(values).hexdigest() != SHA256[name]:
         raise TeachingError(f"{source} is damaged, or is not Fashion-MNIST's {name}.")

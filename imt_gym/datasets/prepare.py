@@ -41,7 +41,7 @@ class Choices(TypedDict, total=False):
     x_val: ArrayLike | None
     """Validation inputs, in place of a fifth of the training rows."""
     y_val: ArrayLike | None
-    student: "str | Student | Module | None"
+    student: str | Student | Module | None
     """A name such as "mlp", a `torch.nn.Module` or a `Student`."""
     labels: Literal["classes", "numbers"] | None
     keep: str | Sequence[str]
@@ -58,7 +58,7 @@ class Choices(TypedDict, total=False):
     """The student's start, flat."""
     w_star: ArrayLike | None
     """The target, flat."""
-    target_model: "Module | None"
+    target_model: Module | None
     """A target in output space, of any architecture, in place of w*."""
     init_std: float | None
     """The standard deviation of a random start."""
@@ -75,7 +75,7 @@ def task_fields(
 ) -> dict[str, Any]:
     """The fields of a `Task`, with every default filled in. `styles` are a typed table's."""
     for name in choices:
-        check_choice("keyword", name, Choices.__annotations__)
+        check_choice("keyword", name, Choices.__optional_keys__)
     labels, horizon = choices.get("labels"), choices.get("horizon", 1000)
     lr, l2, init_std = choices.get("lr"), choices.get("l2"), choices.get("init_std")
     w0, w_star, teacher = choices.get("w0"), choices.get("w_star"), choices.get("target_model")

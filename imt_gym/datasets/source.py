@@ -42,7 +42,7 @@ class Source(NamedTuple):
     checksums: tuple[int, int] | None = None
     """Of the inputs and the labels that `train_rows` describes."""
 
-    def of(self, x: np.ndarray, y: np.ndarray) -> "Source":
+    def of(self, x: np.ndarray, y: np.ndarray) -> Source:
         """For a task with these training rows. New inputs with new labels are other rows."""
         if self.train_rows is None:
             return self
@@ -63,7 +63,7 @@ class Source(NamedTuple):
         return {"columns": [column._asdict() for column in self.columns], "lost": self.lost}
 
     @staticmethod
-    def read(described: dict[str, Any], arrays: dict[str, np.ndarray]) -> "Source":
+    def read(described: dict[str, Any], arrays: dict[str, np.ndarray]) -> Source:
         columns = (Column(**c | {"levels": tuple(c["levels"])}) for c in described["columns"])
         rows = arrays.get("train_rows"), arrays.get("test_rows")
         return Source(tuple(columns), *rows, tuple(described["lost"]))

@@ -15,7 +15,7 @@ from imt_gym.errors import TeachingError
 class Target:
     known: tuple[np.ndarray, np.ndarray | None] | None = None
     """w*, and the buffers that a module had when it got there."""
-    fit: "partial[tuple[np.ndarray, np.ndarray | None]] | None" = None
+    fit: partial[tuple[np.ndarray, np.ndarray | None]] | None = None
     """Its arguments are the student, x, y, w0 and l2."""
     model: Callable[[np.ndarray], np.ndarray] | None = None
     """A target in output space. A file holds no code, so a loaded one has only `seen`."""
@@ -35,7 +35,8 @@ class Target:
 
     def is_fitted_from(self, *arguments: ArrayLike) -> bool:
         """Whether these x, y, w0 and l2 are the ones that define w*."""
-        return self.fit is not None and all(map(np.array_equal, self.fit.args[1:], arguments))
+        own = self.fit.args[1:] if self.fit else None  # type: ignore[attr-defined]
+        return own is not None and all(map(np.array_equal, own, arguments, strict=True))
 
     def outputs(self, x: np.ndarray) -> np.ndarray:
         """(M, K)"""

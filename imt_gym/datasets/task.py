@@ -3,13 +3,14 @@
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass, field, fields
+from functools import cached_property
 from os import PathLike
 from typing import TYPE_CHECKING, Any, Unpack
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from imt_gym.arrays import is_sparse, lazy, read_only
+from imt_gym.arrays import is_sparse, read_only
 from imt_gym.datasets.checks import (
     MAX_HORIZON,
     MAX_MAGNITUDE,
@@ -110,12 +111,12 @@ class Task:
 
     @staticmethod
     def from_arrays(
-        x_train: "ArrayLike | Dataset[Any]",
+        x_train: ArrayLike | Dataset[Any],
         y_train: ArrayLike | None = None,
-        x_test: "ArrayLike | Dataset[Any] | None" = None,
+        x_test: ArrayLike | Dataset[Any] | None = None,
         y_test: ArrayLike | None = None,
         **choices: Unpack[Choices],
-    ) -> "Task":
+    ) -> Task:
         """A task from arrays or DataFrames. `notes` names each default that was chosen.
 
         Args:
@@ -130,14 +131,14 @@ class Task:
 
     @staticmethod
     def from_table(
-        table: "str | PathLike[str] | DataFrame",
+        table: str | PathLike[str] | DataFrame,
         target: str,
         drop: str | Sequence[str] = (),
         categorical: str | Sequence[str] = (),
         header: bool | None = None,
         decimal: str | None = None,
         **choices: Unpack[Choices],
-    ) -> "Task":
+    ) -> Task:
         """A task from a table, with a fifth of it kept to test on.
 
         Args:
@@ -153,7 +154,7 @@ class Task:
         return Task(**table_fields(table, target, drop, categorical, header, decimal, choices))
 
     @staticmethod
-    def load(path: str | PathLike[str], student: "Student | Module | None" = None) -> "Task":
+    def load(path: str | PathLike[str], student: Student | Module | None = None) -> Task:
         """Read a task file.
 
         Args:
@@ -171,7 +172,7 @@ class Task:
         """Class indices or numbers (M,) as the student's labels (M, K)."""
         return as_labels(y, self.student)
 
-    @lazy
+    @cached_property
     def image_shape(self) -> tuple[int, ...]:
         """Of one input, if it has two or three axes or is a square of pixels; otherwise ()."""
         shape, columns = self.x_train.shape[1:], self.source.columns
@@ -182,13 +183,13 @@ class Task:
             return side, side
         return shape if len(shape) in (2, 3) else ()
 
-    @lazy
+    @cached_property
     def x_rms(self) -> float:
         """The typical size of one feature; of sparse ones, where it is not zero."""
         x = flat(self.x_train)
         return float(np.sqrt(mean_sq_norm(x) * len(x) / max(x.size, 1))) or 1.0
 
-    def __deepcopy__(self, memo: dict[int, Any]) -> "Task":
+    def __deepcopy__(self, memo: dict[int, Any]) -> Task:
         return self  # Gymnasium deep-copies every environment's arguments
 
     def __repr__(self) -> str:

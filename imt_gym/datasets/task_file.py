@@ -7,7 +7,7 @@ import zlib
 from collections.abc import Callable, Mapping
 from functools import partial
 from os import PathLike
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 
@@ -20,7 +20,6 @@ from imt_gym.datasets.target import Target
 from imt_gym.errors import TeachingError, check_choice
 from imt_gym.students import STUDENTS, Mlp, as_model, make_student
 
-T = TypeVar("T")
 FORMAT_VERSION = 2
 DATA = ("x_train", "y_train", "x_test", "y_test", "x_val", "y_val", "w0")
 INPUTS = ("x_train", "x_test", "x_val")
@@ -60,7 +59,7 @@ def task_arrays(task: Mapping[str, Any]) -> dict[str, Any]:
     return {**fields, **task["scaler"]._asdict(), **described}
 
 
-def read_task(path: str | PathLike[str], student: Any, build: Callable[..., T]) -> T:
+def read_task[T](path: str | PathLike[str], student: Any, build: Callable[..., T]) -> T:
     """`build`, called with the fields of the file's task."""
     arrays: Any = read_arrays(path)
     try:

@@ -40,7 +40,7 @@ class Asking:
                 return namespace(ours).where(data.move(fresh), ours, theirs)
 
             kept = new.estimate and old.estimate and new.estimate.map(merged, old.estimate)
-            asked, x, outputs = map(merged, new[:3], old[:3])
+            asked, x, outputs = map(merged, new[:3], old[:3], strict=True)
             new = Answers(asked, x, outputs, kept)
         self.latest = new
 

@@ -5,13 +5,13 @@ The single, vector and SB3 environments are all thin layers over this class.
 
 from collections import deque
 from collections.abc import Callable, Sequence
-from functools import partial
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from imt_gym.arrays import Array, dot, lazy, namespace, to_numpy
+from imt_gym.arrays import Array, dot, namespace, to_numpy
 from imt_gym.batch import Batch, student_first
 from imt_gym.classroom import AS_DRAWN, Lesson, Moment, State, step, streams
 from imt_gym.classroom.moment import NO_HISTORY
@@ -60,12 +60,12 @@ class Episodes:
     @staticmethod
     def from_options(
         students: int, max_steps: int | None, capability: str, task: Any = None, **options: Any
-    ) -> "Episodes":
+    ) -> Episodes:
         config = make_config(capability, **options)
         tasks = load_tasks(task)
         return Episodes(tasks, make_lesson(tasks, config), students, max_steps)
 
-    @lazy
+    @cached_property
     def moment(self) -> Moment:
         """The students now. `reset` and `step` set it."""
         raise TeachingError("Call reset() first, for every student.")
@@ -171,14 +171,14 @@ class Episodes:
     def seconds_validating(self) -> float:
         return self.memory.seconds_validating if self.memory else 0.0
 
-    @lazy
+    @cached_property
     def measures_distance(self) -> bool:
         """A hidden target is not worth training a real network for, or running a model for."""
         has = self.lesson.provides
         cheap = not self.tasks[0].target.in_outputs and bool(has & {"linear", "one_example"})
         return "target" in has or cheap
 
-    @lazy
+    @cached_property
     def measures_gradients(self) -> bool:
         """Whether an example's difficulty and usefulness can be had in weight space."""
         return self.measures_distance and not in_output_space(self.lesson)
@@ -210,11 +210,11 @@ class Episodes:
             history = history._replace(answers=self.asking.latest)
         self.moment = Moment(self.lesson, state, rows, history)
 
-    @lazy
+    @cached_property
     def _targets(self) -> Array:
         return self.lesson.data.array(np.stack([task.w_star for task in self.tasks], axis=-1))
 
-    @lazy
+    @cached_property
     def _w0(self) -> Array:
         return np.stack([task.w0 for task in self.tasks], axis=-1)
 

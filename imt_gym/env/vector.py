@@ -1,5 +1,6 @@
 """N students, as a native Gymnasium vector environment."""
 
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -7,7 +8,7 @@ from gymnasium import spaces
 from gymnasium.vector import AutoresetMode, VectorEnv
 from gymnasium.vector.utils import batch_space
 
-from imt_gym.arrays import Array, lazy, to_numpy
+from imt_gym.arrays import Array, to_numpy
 from imt_gym.env.base import METADATA, BaseEnv
 from imt_gym.env.episodes import Episodes, Seeds
 from imt_gym.errors import TeachingError, check_choice
@@ -37,8 +38,8 @@ class TeachingVectorEnv(BaseEnv, VectorEnv[Array, Array, Array]):
         self.single_action_space = self.episodes.lesson.capability.space()
         self.action_space = batch_space(self.single_action_space, num_envs)
 
-    @lazy
-    def observation_space(self) -> spaces.Space[Any]:
+    @cached_property
+    def observation_space(self) -> spaces.Space[Any]:  # type: ignore[override]
         # Its bounds are as large as several observations, and most learners never read them.
         return batch_space(self.single_observation_space, self.num_envs)
 

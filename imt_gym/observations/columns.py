@@ -79,7 +79,7 @@ def layout(lesson: Lesson) -> Layout:
             examples.append(columns.reshape(-1, members, each).swapaxes(0, 1).reshape(members, -1))
         elif kind != "options" and not of_candidates:
             shared.append(columns.ravel())
-    by_action = np.hstack(actions)
+    by_action: np.ndarray = np.hstack(actions)
     if whole:
         by_action = by_action.reshape(options // members, members, -1).swapaxes(0, 1)
     ordered = not ("selection" in lesson.provides and capability.options_are_drawn)

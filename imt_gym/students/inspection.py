@@ -94,7 +94,7 @@ def input_gain(module: nn.Module, x: Tensor) -> float:
     module = copy.deepcopy(module).eval()
     seen: list[Any] = []
     for part in module.modules():
-        if list(part.parameters(recurse=False)) and not isinstance(part, torch.jit.ScriptModule):
+        if list(part.parameters(recurse=False)):
             part.register_forward_pre_hook(lambda _, inputs: seen.extend(inputs[:1]))
     with torch.no_grad():
         module(x.clone())

@@ -1,10 +1,11 @@
 """Linear students: logistic, softmax and least squares. A gradient is residual ⊗ (x, 1)."""
 
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
-from imt_gym.arrays import Array, dot, lazy, namespace
+from imt_gym.arrays import Array, dot, namespace
 from imt_gym.students.base import USUAL, Properties
 from imt_gym.students.losses import Loss
 
@@ -38,7 +39,7 @@ class Linear:
     def start(self) -> np.ndarray:
         return np.zeros(self.size)
 
-    def forward(self, weights: Array, x: Array) -> "LinearForward":
+    def forward(self, weights: Array, x: Array) -> LinearForward:
         return LinearForward(self, weights, x)
 
     def split(self, weights: Array) -> tuple[Array, Array]:
@@ -87,7 +88,7 @@ class LinearForward:
         self.student, self.x, self.sq_lengths = student, x, sq_lengths
         self.outputs = student.outputs(weights, x)
 
-    @lazy
+    @cached_property
     def input_sq_norm(self) -> Array:
         """‖(x, 1)‖², (C, N)."""
         lengths = dot(self.x, self.x) if self.sq_lengths is None else self.sq_lengths

@@ -1,10 +1,11 @@
 """A two-layer ReLU network in closed form, which never builds per-example gradients."""
 
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
-from imt_gym.arrays import Array, dot, lazy, namespace
+from imt_gym.arrays import Array, dot, namespace
 from imt_gym.students.base import USUAL, Properties
 from imt_gym.students.losses import Loss
 
@@ -38,7 +39,7 @@ class Mlp:
         fan_in = np.where(np.arange(self.size) < first, self.features, self.hidden)
         return np.random.default_rng(seed).uniform(-1, 1, self.size) / np.sqrt(fan_in)
 
-    def forward(self, weights: Array, x: Array) -> "MlpForward":
+    def forward(self, weights: Array, x: Array) -> MlpForward:
         return MlpForward(self, weights, x)
 
     def layers(self, weights: Array) -> tuple[Array, Array, Array, Array]:
@@ -71,7 +72,7 @@ class MlpForward:
             self.hidden = self.hidden + x[student.features :].swapaxes(0, 2)
         self.outputs = (self.hidden @ self.w2.mT + b2).swapaxes(0, 2)
 
-    @lazy
+    @cached_property
     def active(self) -> Array:
         return self.activations > 0
 

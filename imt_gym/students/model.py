@@ -79,7 +79,7 @@ class WorkingCopy:
         self.buffers = [module.get_buffer(name) for name in buffers]
 
     def pieces(self, weights: Tensor) -> list[Tensor]:
-        return [*map(Tensor.view, weights.split_with_sizes(self.sizes), self.shapes)]
+        return [*map(Tensor.view, weights.split_with_sizes(self.sizes), self.shapes, strict=True)]
 
     def call(self, pieces: list[Tensor], x: Tensor) -> Tensor:
         """(C, D) to (C, K). `x` is copied, since a first layer may work in place."""

@@ -4,6 +4,7 @@ import copy
 import warnings
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, nullcontext
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -11,7 +12,7 @@ import torch
 from torch import Tensor, nn
 from torch.func import jvp, vjp, vmap
 
-from imt_gym.arrays import Array, from_torch, is_tensor, lazy, tensor, to_numpy
+from imt_gym.arrays import Array, from_torch, is_tensor, tensor, to_numpy
 from imt_gym.errors import TeachingError
 from imt_gym.needs import NEEDS
 from imt_gym.students.base import Carried, Properties
@@ -51,7 +52,7 @@ class ModuleStudent:
         self.last_layer = last_layer(model.module, model.sample)
         self._copies: dict[tuple[torch.device, bool], WorkingCopy] = {}
 
-    @lazy
+    @cached_property
     def properties(self) -> Properties:
         buffers, random, coupled = self.behaviour
         facts = {
@@ -99,7 +100,7 @@ class ModuleStudent:
 
     def forward(
         self, weights: Array, x: Array, carried: Carried = (), training: bool = False
-    ) -> "ModuleForward":
+    ) -> ModuleForward:
         return ModuleForward(
             self, weights, x, carried or self.start_carried(np.zeros(1, int)), training
         )

@@ -1,12 +1,13 @@
 """The linear student on sparse inputs. Products with an example cost only its non-zero entries."""
 
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 from scipy.sparse import csr_array
 
-from imt_gym.arrays import Array, dot, lazy
+from imt_gym.arrays import Array, dot
 from imt_gym.sparse import SparseInputs
 from imt_gym.students.linear import Linear, LinearForward
 
@@ -32,7 +33,7 @@ class SparseLinear(Linear):
 class SparseForward(LinearForward):
     x: Any
 
-    @lazy
+    @cached_property
     def input_sq_norm(self) -> Array:
         return self.x.matrix.power(2).sum(1).reshape(self.x.shape[1:]) + float(self.student.bias)
 

@@ -113,7 +113,7 @@ def _value(text: str) -> Any:
     """A Python literal, true or false, or plain text; a,b is a tuple."""
     try:
         return ast.literal_eval(text)
-    except (ValueError, SyntaxError):
+    except ValueError, SyntaxError:
         if "," in text:
             return tuple(_value(part.strip()) for part in text.split(","))
         return True if text == "true" else False if text == "false" else text

@@ -1,6 +1,5 @@
 """The subcommands. Their docstrings are their help."""
 
-import inspect
 import json as json_module
 import shlex
 from pathlib import Path
@@ -22,6 +21,7 @@ from imt_agents.ready import READY, command
 from imt_agents.teachers.registry import TEACHERS
 from imt_gym import ENVIRONMENTS, TeachingError
 from imt_gym.capabilities import CAPABILITIES
+from imt_gym.errors import parameters
 from imt_gym.registry import PAIRS
 
 
@@ -68,7 +68,7 @@ def train(
                 on_progress=bar.update,
                 **settings,
             )
-        except (KeyboardInterrupt, OSError):
+        except KeyboardInterrupt, OSError:
             if bar.folder:
                 own = [] if agent is None or agent in TEACHERS else ["--agent", agent]
                 words = shlex.join(["--resume", "--out", str(bar.folder), *own])
@@ -167,6 +167,6 @@ def list_(json: bool = False) -> None:
 
 def _settings(pairs: list[list[str]], function: Any) -> dict[str, Any]:
     settings = parse(pairs)
-    for name in settings.keys() & inspect.signature(function).parameters.keys():
+    for name in settings.keys() & parameters(function).keys():
         raise TeachingError(f"{name} is not a setting of the agent. Give it as --{name}.")
     return settings

@@ -76,7 +76,7 @@ class Result:
         value = vars(self)[curve]
         return value.last if isinstance(value, Deferred) else value[:, -1]
 
-    def student(self, episode: int = 0) -> "TaughtStudent":
+    def student(self, episode: int = 0) -> TaughtStudent:
         """The student as this episode left it. It needs `record=True`."""
         from imt_agents.taught.student import TaughtStudent
 
@@ -84,7 +84,7 @@ class Result:
         task = recording.lesson.data.tasks[int(recording.end.task[place])]
         return TaughtStudent.of(task, recording.end, place)
 
-    def curriculum(self, episode: int = 0) -> "DataFrame":
+    def curriculum(self, episode: int = 0) -> DataFrame:
         """A line for each example taught in this episode, in order. It needs `record=True`."""
         from imt_agents.taught.curriculum import curriculum
 
@@ -146,7 +146,7 @@ class Result:
         return f"Result(episodes={len(self.returns)}, {listed})"
 
     @staticmethod
-    def join(parts: "list[Result]") -> "Result":
+    def join(parts: list[Result]) -> Result:
         def whole(name: str) -> np.ndarray:
             return np.concatenate([getattr(part, name) for part in parts])
 

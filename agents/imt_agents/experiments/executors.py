@@ -1,5 +1,6 @@
 """Running jobs on local cores or on a Ray cluster. Finished jobs are skipped."""
 
+import logging
 import multiprocessing
 import os
 import threading
@@ -113,10 +114,11 @@ def _on_ray(jobs: list[Job], address: str) -> Finished:
         import ray
     except ImportError:
         raise TeachingError(
-            "--ray needs Ray, here and on each node. Run: pip install 'ray[client]'"
+            "--ray needs Ray, here and on each node, and Ray needs Python 3.14: it has no build "
+            "for 3.15. With Python 3.14, run: pip install 'ray[client]'"
         ) from None
     try:
-        ray.init(address, log_to_driver=False, logging_level="error")
+        ray.init(address, log_to_driver=False, logging_level=logging.ERROR)
     except (ConnectionError, ValueError) as error:
         raise TeachingError(f"There is no Ray cluster at {address}: {error}") from error
     try:

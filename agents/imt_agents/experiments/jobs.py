@@ -11,7 +11,7 @@ import re
 import sys
 import tempfile
 from dataclasses import dataclass, field, fields
-from functools import partial
+from functools import cached_property, partial
 from importlib.util import source_from_cache
 from pathlib import Path
 from typing import Any
@@ -26,7 +26,6 @@ from imt_agents.seeds import Purpose
 from imt_agents.teachers.importing import LIBRARY_FOLDERS
 from imt_agents.teachers.registry import TEACHERS, source_file, teacher_class
 from imt_gym import Task
-from imt_gym.arrays import lazy
 from imt_gym.datasets.task_file import task_arrays
 from imt_gym.files import RECORDS, atomic_write, checksum
 
@@ -64,7 +63,7 @@ class Job:
         chosen = self.options, self.settings, self.test_options
         return int(any("cuda" in str(table.get("device")) for table in chosen))
 
-    @lazy
+    @cached_property
     def digest(self) -> str:
         """Different whenever anything that decides the result is."""
         described = {

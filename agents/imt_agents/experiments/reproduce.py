@@ -3,6 +3,7 @@
 import os
 import tempfile
 from collections.abc import Callable, Sequence
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -17,7 +18,6 @@ from imt_agents.experiments.tables import write_text
 from imt_agents.runs.folder import json_text
 from imt_agents.teachers.greedy.teacher import Greedy
 from imt_gym import TeachingError
-from imt_gym.arrays import lazy
 from imt_gym.env.render import Plane
 from imt_gym.errors import check_choice
 from imt_gym.files import check_outputs
@@ -112,7 +112,7 @@ class Experiments:
         title = "LAST as a rescaler of the gradient, on half-moon"
         return self.plot(title, {"SGD": self.run("sgd", "Label", self.moons)} | results)
 
-    @lazy
+    @cached_property
     def learned(self) -> dict[str, Result]:
         """Both recipes, trained from w0 and from random starts, and all scored from w0."""
         results = {}

@@ -68,7 +68,7 @@ class Estimate(NamedTuple):
     """(problems, 3): the variance of each problem's runs, its degrees of freedom, and the part of
     that variance which `by_episode` holds too."""
 
-    def minus(self, other: "Estimate") -> "Estimate":
+    def minus(self, other: Estimate) -> Estimate:
         """The two agents met the same episodes, and their seeds are independent."""
         seeds = np.concatenate([self.by_seeds, other.by_seeds])
         return Estimate(self.value - other.value, self.by_episode - other.by_episode, seeds)

@@ -28,7 +28,7 @@ def write_csv(path: Path, rows: list[dict[str, Any]]) -> None:
     write_text(path, text.getvalue())
 
 
-def write_frame(path: Path, frame: "DataFrame") -> None:
+def write_frame(path: Path, frame: DataFrame) -> None:
     """With the mark by which a spreadsheet knows UTF-8."""
     words = frame.select_dtypes(exclude=["number", "bool"])
     safe = frame.assign(**{name: cells.map(_as_text) for name, cells in words.items()})

@@ -24,7 +24,7 @@ class Training(NamedTuple):
     """On one core, to train and then to be scored once."""
 
     @staticmethod
-    def read(folder: Path) -> "Training":
+    def read(folder: Path) -> Training:
         with np.load(folder / FILE, allow_pickle=False) as arrays:
             return Training(**arrays)
 

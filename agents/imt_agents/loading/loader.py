@@ -128,7 +128,7 @@ class TeacherLoader:
                         writer.add_scalar(f"teacher/{name}", value, step)
                 yield batches.relabelled(batch, labels)
 
-    def report(self) -> "DataFrame":
+    def report(self) -> DataFrame:
         """For each row, in the data set's order: `times_taught`, `suspicion` and `suggested`.
 
         `suspicion` is the chance that the label is wrong, and `suggested` is the class that the

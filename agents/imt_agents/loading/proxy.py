@@ -33,7 +33,7 @@ def trained_copy(loop: Loop, validation: Any) -> nn.Module:
     passes = Passes(range(len(validation)), size, size, 0, seed)
 
     def fit(rate: float, steps: int) -> tuple[nn.Module, float]:
-        proxy, losses = _copy(running.unwrapped(model)), []
+        proxy, losses = copy.deepcopy(running.unwrapped(model)), []
         optimizer = torch.optim.Adam(proxy.parameters())
         drawn = batches.drawn(validation, passes.draws(range(steps)), seed, **loading)
         for step, batch in enumerate(drawn):
@@ -51,10 +51,3 @@ def trained_copy(loop: Loop, validation: Any) -> nn.Module:
     with seeded(seed), torch.enable_grad():
         rate = min(RATES, key=lambda rate: fit(rate, TRIAL_UPDATES)[1])
         return fit(rate, max(min(budget // 4, MOST_PASSES * len(validation) // size), 1))[0]
-
-
-def _copy(model: nn.Module) -> nn.Module:
-    twin = copy.deepcopy(model)
-    for new, old in zip(twin.parameters(), model.parameters(), strict=True):
-        new.detach_().requires_grad_(old.requires_grad)  # a scripted model's copies are not leaves
-    return twin

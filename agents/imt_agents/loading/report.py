@@ -16,7 +16,7 @@ PIECE = 500_000
 """Logits at a time, so that memory does not grow with the data."""
 
 
-def row_report(memory: RowMemory, labels: np.ndarray) -> "DataFrame":
+def row_report(memory: RowMemory, labels: np.ndarray) -> DataFrame:
     import pandas as pd
 
     suspicion, suggested = np.full((2, len(labels)), np.nan)

@@ -1,6 +1,7 @@
 """An environment's lesson, moment and view, for a model of which only the outputs are known."""
 
 import dataclasses
+from functools import cached_property
 from types import SimpleNamespace
 from typing import Any, NoReturn
 
@@ -8,7 +9,7 @@ import numpy as np
 
 from imt_agents.env_setup import EnvSetup
 from imt_gym import Task, TeachingError, View
-from imt_gym.arrays import Array, lazy, pick
+from imt_gym.arrays import Array, pick
 from imt_gym.batch import Batch
 from imt_gym.classroom import Lesson, Moment
 from imt_gym.classroom.history import History
@@ -37,7 +38,7 @@ def stand_in_options(classes: int, steps: int, batch_size: int, told: bool) -> d
 class LoopSetup(EnvSetup):
     """Its lesson does not claim what a loader cannot know, so whatever needs that is refused."""
 
-    @lazy
+    @cached_property
     def lesson(self) -> Lesson:
         for name in self.config.features or ():
             if FEATURES[name].width in ("inputs", "weights") or UNKNOWN & {*FEATURES[name].needs}:

@@ -180,7 +180,7 @@ def is_drawn(run: Path, key: str) -> bool:
 def _is_literal(value: Any) -> bool:
     try:
         return bool(ast.literal_eval(repr(value)) == value)
-    except (SyntaxError, ValueError):
+    except SyntaxError, ValueError:
         return False
 
 

@@ -47,7 +47,7 @@ class TaughtStudent:
     """Whether its inputs are ids."""
 
     @staticmethod
-    def of(task: Task, end: State, place: int) -> "TaughtStudent":
+    def of(task: Task, end: State, place: int) -> TaughtStudent:
         """The one at `place` among the students in `end`."""
         weights, model = to_numpy(end.weights[:, place]).copy(), task.student
         carried = tuple(to_numpy(part)[..., place : place + 1] for part in end.carried)
@@ -76,7 +76,7 @@ class TaughtStudent:
         chances = self.loss.predict(self._outputs(rows)).T
         return np.hstack([1 - chances, chances]) if chances.shape[1] == 1 else chances
 
-    def to_torch(self) -> "Module":
+    def to_torch(self) -> Module:
         """A module from raw rows to logits or, for regression, to the target's own units.
 
         A tensor is read as numbers that are encoded but not yet scaled. `module.network` is the
@@ -87,7 +87,7 @@ class TaughtStudent:
         network = as_module(self.model, self.weights)
         return OnRawRows(network, self.encoder, self.whole_numbers).eval()
 
-    def to_sklearn(self) -> "Pipeline":
+    def to_sklearn(self) -> Pipeline:
         """A fitted pipeline from raw rows to labels, for a linear student."""
         from sklearn.linear_model import LinearRegression, LogisticRegression
         from sklearn.pipeline import Pipeline

@@ -2,7 +2,6 @@
 
 import copy
 import dataclasses
-import inspect
 import tomllib
 from functools import cache
 from pathlib import Path
@@ -15,6 +14,7 @@ from imt_agents.teachers.importing import beside
 from imt_agents.teachers.registry import agent_name, teacher_class
 from imt_agents.teachers.settings import check_settings
 from imt_gym import TeachingError
+from imt_gym.errors import parameters
 from imt_gym.observations import default_features
 
 
@@ -43,8 +43,9 @@ def make_teacher(
     defaults = check_settings(name, settings, kind)
     with beside(kind):
         teacher = kind(setup.spec, **copy.deepcopy(settings))  # a constructor may change them
-    own, spec = getattr(teacher, "settings", None), inspect.getfullargspec(kind)
-    if spec.varkw and dataclasses.is_dataclass(own) and not isinstance(own, type):
+    own = getattr(teacher, "settings", None)
+    takes_any = any(p.kind is p.VAR_KEYWORD for p in parameters(kind).values())
+    if takes_any and dataclasses.is_dataclass(own) and not isinstance(own, type):
         defaults = dataclasses.asdict(own)
     return BuiltTeacher(
         teacher, setup.reading(getattr(teacher, "features", None)), defaults | settings

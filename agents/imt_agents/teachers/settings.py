@@ -6,7 +6,7 @@ from collections.abc import Callable, Collection
 from numbers import Integral, Real
 from typing import Any
 
-from imt_gym.errors import TeachingError, check_choice
+from imt_gym.errors import TeachingError, check_choice, parameters
 
 KINDS = {
     bool: (bool, "True or False"),
@@ -22,7 +22,7 @@ def check_settings(
 
     A setting whose default is a flag or a number must be one too. `reserved` ones cannot be set.
     """
-    signatures = [list(inspect.signature(taker).parameters.values()) for taker in takers]
+    signatures = [list(parameters(taker).values()) for taker in takers]
     if not signatures[0]:
         raise TeachingError(f"{who} needs a constructor that takes the spec: __init__(self, spec).")
     if signatures[0][0].default is inspect.Parameter.empty:  # the spec

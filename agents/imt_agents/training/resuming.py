@@ -74,7 +74,7 @@ def _saved_setup(run: RunFolder, options: dict[str, Any]) -> EnvSetup:
     files = run.task_files()
     if own and len(files) == len(given):
         code = (t.student.model.module if t.student.kind == "module" else t.student for t in given)  # type: ignore[attr-defined]
-        setup = run.setup({"task": tuple(map(Task.load, files, code))})
+        setup = run.setup({"task": tuple(map(Task.load, files, code, strict=True))})
     else:
         setup = run.setup({})
     if not _same_tasks(setup.tasks, given, DRAWN_AFRESH if own else ()):

@@ -32,7 +32,7 @@ class RealData:
         return self.draw(count * (np.arange(len(self.classes)) == index))
 
     def draw(self, counts: Array) -> Batch:
-        rows = np.concatenate([*map(self.rng.choice, self.classes, counts)])
+        rows = np.concatenate([*map(self.rng.choice, self.classes, counts, strict=True)])
         return Batch(*(self.data.array(part[rows].T[:, :, None]) for part in (self.x, self.y)))
 
     def sample(self, each: int) -> Batch:

@@ -20,6 +20,7 @@ MINE = f"{ROOT}/agents/custom_teacher.py:MyTeacher"
 TRAIN = [sys.executable, str(ROOT / "train_teacher.py"), "--env", SHORT, "--episodes", "20"]
 
 
+@pytest.mark.slow
 def test_train_teacher_beats_both_baselines_and_shows_it():
     done = subprocess.run(TRAIN, capture_output=True, text=True, check=True)
     assert all(word in done.stdout for word in ("reinforce", "sgd", "greedy", "constant", "±"))
@@ -31,6 +32,7 @@ def test_train_teacher_beats_both_baselines_and_shows_it():
     assert scores["reinforce"]["mean_dist"] < scores["sgd"]["mean_dist_interval"][0]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("stop", [signal.SIGINT, signal.SIGKILL])
 def test_an_interrupted_run_resumes_to_the_same_teacher(stop):
     with subprocess.Popen([*TRAIN, "--out", "run"], stderr=subprocess.PIPE, text=True) as process:
@@ -82,6 +84,7 @@ def test_json_is_all_that_goes_to_standard_output(capsys):
     assert compared["MyTeacher"]["mean_dist"] == evaluate(MINE, SHORT, 9).mean_dist
 
 
+@pytest.mark.slow
 def test_options_are_parsed(capsys):
     pairs = ["init=random", "features=budget,distance", "--option", "continuous=true", "lr=1e-3"]
     main(
@@ -106,6 +109,7 @@ def test_options_are_parsed(capsys):
     ]
 
 
+@pytest.mark.slow
 def test_a_table_trains_and_says_what_was_chosen(capsys):
     rows = "".join(
         f"{i};{i * 7 % 11},5;{'ab'[i % 2]};{'no' if i * 7 % 11 < 5 else 'yes'}\n" for i in range(40)
@@ -191,6 +195,7 @@ def test_a_sweep_takes_table_options_and_shows_the_notes(capsys):
     assert "encoded '2' as 3 categories" in notes and "'0'" not in notes
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("command", "file"),
     [

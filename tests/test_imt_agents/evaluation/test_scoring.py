@@ -82,6 +82,7 @@ def test_compare_gives_each_setting_to_the_teachers_that_take_it():
         compare(["smoothing", "greedy"], env_id, 3, lamb=0.5)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", [name for name in READY if name != "ready:general"])
 def test_each_ready_teacher_of_weights_beats_greedy(name):
     teacher = load(name)

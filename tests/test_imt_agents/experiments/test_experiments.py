@@ -52,6 +52,7 @@ def rows_of(path):
         return list(csv.DictReader(file))
 
 
+@pytest.mark.slow
 def test_a_sweep_gives_the_same_numbers_on_any_number_of_cores_and_skips_what_is_done():
     Path("sweep.toml").write_text(SWEEP)
     rows = sweep("sweep.toml", "one", workers=1)
@@ -89,6 +90,7 @@ settings."mine.py:DiesOnce".marker = "{tmp_path}/died"
     assert Path("died").exists() and revived["mean_dist"] == greedy["mean_dist"]
 
 
+@pytest.mark.slow
 def test_a_sweep_completes_after_its_driver_is_killed():
     Path("sweep.toml").write_text(SWEEP.replace("[1.0, 0.9]", "1.0"))
     code = "from imt_agents.cli import main; main(['sweep', 'sweep.toml', '--out', 'out'])"
@@ -120,6 +122,7 @@ def test_a_bad_sweep_file_is_named(text, cause):
         read_sweep(Path("sweep.toml"))
 
 
+@pytest.mark.slow
 def test_the_benchmark_scales_scores_and_counts_failures():
     mine = f"{ROOT}/agents/custom_teacher.py:MyTeacher"
     agents = ["sgd", "random", "planner", "reinforce", "unrolled", mine]
@@ -160,6 +163,7 @@ class Spender:
 """
 
 
+@pytest.mark.slow
 def test_the_benchmark_enforces_its_budget_and_hands_out_settings():
     Path("mine.py").write_text(SPENDER)
     call = {"agents": ["mine.py:Spender", "constant"], "seeds": 1, "problems": ["scarce-queries"]}
@@ -174,6 +178,7 @@ def test_the_benchmark_enforces_its_budget_and_hands_out_settings():
         benchmark("out", **call, settings={"acton": 3})
 
 
+@pytest.mark.slow
 def test_the_network_tier_is_in_points_of_accuracy_over_tuned_training():
     found = benchmark("out", ["sgd", "sgd_tuned"], problems=["curate"])["problems"]["curate"]
     gap = 100 * (found["sgd"]["test_accuracy"] - found["sgd_tuned"]["test_accuracy"])
@@ -218,6 +223,7 @@ def test_a_changed_task_file_or_teacher_makes_a_new_job():
     assert len(first & names(0.2, TEACHERS)) == 1 and not first & names(0.1, TEACHERS + "# edited")
 
 
+@pytest.mark.slow
 def test_a_job_reads_beside_its_teacher_and_runs_again_when_any_of_that_changes():
     Path("mine").mkdir()
     Path("mine/teacher.py").write_text("""

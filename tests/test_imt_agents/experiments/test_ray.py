@@ -56,6 +56,7 @@ python -c "import ray; ray.init('127.0.0.1:6399'); assert len(ray.nodes()) == 2"
 ISOLATED = ["unshare", "--net", "--pid", "--fork", "--mount-proc"]
 
 
+@pytest.mark.slow
 @pytest.mark.skipif(not importlib.util.find_spec("ray"), reason="needs Ray")
 def test_a_cluster_gives_the_local_numbers_after_a_worker_and_the_driver_are_killed(
     tmp_path, tmp_path_factory, monkeypatch

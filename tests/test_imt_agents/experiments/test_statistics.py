@@ -37,10 +37,11 @@ def simulated(rng, levels, seeds, seed_noise):
             size=(*skill.shape, EPISODES)
         )
         gains = skill[..., None] * reference[:, None] + 0.15 * luck
-        agents.append(interquartile_mean(list(map(paired_scores, gains, reference))))
+        agents.append(interquartile_mean(list(map(paired_scores, gains, reference, strict=True))))
     return agents
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("levels", "seeds", "seed_noise"),
     [

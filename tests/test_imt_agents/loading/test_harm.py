@@ -47,6 +47,7 @@ def accuracy(teacher, train, test, steps, optimizer, seed):
     return 100 * float((model.eval()(test[0]).argmax(1) == test[1]).float().mean())
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("rows", "passes", "labels", "classes", "optimizer"),
     [

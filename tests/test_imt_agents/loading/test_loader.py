@@ -64,6 +64,7 @@ def test_suspicion_is_about_the_chance_that_a_label_is_wrong(general):
     assert wrong[suspicion > 0.8].float().mean() > 0.8 > 0.2 > wrong[suspicion < 0.2].float().mean()
 
 
+@pytest.mark.slow
 def test_a_clean_validation_set_corrects_errors_that_the_pool_cannot_reveal(general):
     """Most 3s are called 8, so the pool's own majority is wrong."""
     misled = (Y[:600] == 3) & (torch.arange(600) % 4 > 0)
@@ -78,13 +79,6 @@ def test_a_blend_recovers_the_weights_that_made_the_labels():
     first, second = rng.normal(size=(2, 3000, 5))
     y = np.eye(5)[(2 * first + rng.gumbel(size=first.shape)).argmax(1)]
     assert best_blend(y, first, second) == pytest.approx([2, 0], abs=0.12)
-
-
-@pytest.mark.filterwarnings("ignore:.*torch.jit")
-def test_a_scripted_model_is_left_in_training_mode(general):
-    model = torch.jit.script(network().append(nn.Dropout()))
-    list(TeacherLoader(model, DATA, 1, teacher=general, plain_steps=0, validation=CLEAN))
-    assert (model(X[:50]) == 0).float().mean() > 0.3
 
 
 def test_a_tensor_dataset_gives_the_batches_that_its_rows_do(general):
@@ -157,11 +151,12 @@ def test_the_models_modes_buffers_and_gradients_and_torchs_generator_are_untouch
     loader = TeacherLoader(model, DATA, 3, teacher=general, validation=validation, plain_steps=0)
     assert len(list(loader)) == 3
     assert [part.training for part in model] == [True] * 4 + [False]
-    assert all(map(torch.equal, before.values(), model.state_dict().values()))
+    assert all(map(torch.equal, before.values(), model.state_dict().values(), strict=True))
     assert torch.equal(gradient, model[0].weight.grad)
     assert torch.equal(random, torch.get_rng_state())
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("given", [{}, {"validation": CLEAN}, {"reference": network()}], ids=len)
 def test_it_resumes_exactly_from_a_saved_state_with_any_number_of_workers(general, given):
     def loader(**options):

@@ -40,6 +40,7 @@ def assert_same(ours, theirs):
         assert ours.tolist() == theirs.tolist()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("student", [None, "mlp"])
 @pytest.mark.parametrize("target", ["grade", "passed", "score"])
 def test_raw_rows_get_the_environments_predictions_in_every_form(target, student):

@@ -14,6 +14,7 @@ def accuracy(teacher, env_id=None, **options):
     return evaluate(teacher, env_id, 32, env_kwargs=options, curve_points=1).test_accuracy[:, -1]
 
 
+@pytest.mark.slow
 def test_it_beats_its_untrained_self_on_unseen_tasks():
     teacher = train("es", ENV, "run", env_kwargs=SHORT, episodes=0, updates=40, groups=1)
     assert (accuracy(teacher) - accuracy("es", ENV, **SHORT)).mean() > 0.01

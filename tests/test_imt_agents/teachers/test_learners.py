@@ -46,6 +46,7 @@ def learned(teacher, **options):
     return gain(teacher, before, **options)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("capability", "options"),
     [
@@ -70,6 +71,7 @@ def test_reinforce_transfers_to_unseen_tasks():
     assert learned(teacher, task="MoonsFamilyTest") > 0
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("options", [{}, {"continuous": True}])
 def test_the_plain_policy_beats_sgd_on_the_thesis_state(options):
     teacher = trained("reinforce", "Mixup", {"features": THESIS_STATE} | options, updates=30)
@@ -109,6 +111,7 @@ def test_advantages_are_discounted_returns_less_the_groups_mean():
     np.testing.assert_allclose(advantages(rewards, 0.7, 2), expected / expected.std())
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("agent", "steps"),
     [("ppo", 60_000), ("a2c", 100_000), ("dqn", 25_000), ("sac", 25_000), ("td3", 50_000)],
@@ -161,6 +164,7 @@ def test_reinforce_has_a_policy_that_fits_in_memory_for_a_hidden_student(task, p
 SMALL = {"updates": 30, "students": 16, "unroll": 25, "learning_rate": 0.01}
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("capability", "options"),
     [
@@ -179,6 +183,7 @@ def test_unrolling_improves_on_the_untrained_teacher(capability, options):
     assert learned(teacher) > 0
 
 
+@pytest.mark.slow
 def test_the_auxiliary_loss_keeps_examples_right_for_the_target():
     def targets_loss(weight):
         teacher = trained(
@@ -191,6 +196,7 @@ def test_the_auxiliary_loss_keeps_examples_right_for_the_target():
     assert targets_loss(10.0) < 0.5 * targets_loss(0.0)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("agent", ["gan", "vae"])
 def test_generative_teachers_beat_sgd_with_more_realistic_examples(agent):
     def to_data(teacher):
@@ -204,6 +210,7 @@ def test_generative_teachers_beat_sgd_with_more_realistic_examples(agent):
     assert teacher.pictures()["samples"].shape[2] == 3
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("agent", "capability", "options", "settings"),
     [
@@ -218,6 +225,7 @@ def test_teachers_learn_without_the_target(agent, capability, options, settings)
     assert gain(teacher, "sgd") > 0 and learned(teacher) > 0
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("agent", ["gan", "vae"])
 def test_generative_teachers_learn_to_teach_a_network(agent):
     options = {"task": small_task("mlp", l2=0.0)}
@@ -226,6 +234,7 @@ def test_generative_teachers_learn_to_teach_a_network(agent):
     assert gain(teacher, "sgd") > 0 and learned(teacher) > 0
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("agent", "capability", "options"),
     [
@@ -242,6 +251,7 @@ def test_teachers_learn_to_set_the_loss_and_to_steer_a_student_with_a_goal(
     assert gain(teacher, "sgd") > 0 and learned(teacher) > 0
 
 
+@pytest.mark.slow
 def test_reweighter_reads_the_hidden_state_and_learns_where_labels_are_wrong():
     # Where the second input is positive, the labels are random.
     x = np.random.default_rng(0).normal(size=(900, 2))
@@ -256,6 +266,7 @@ def test_reweighter_reads_the_hidden_state_and_learns_where_labels_are_wrong():
     assert weights[True] < weights[False] and lines.weight.mean() == pytest.approx(1, abs=0.2)
 
 
+@pytest.mark.slow
 def test_l2t_learns_to_save_time_and_teaches_another_network():
     options = {"whole_batch": True, "batch_size": 4, "candidates": 16, "knowledge": "hidden_target"}
     options |= {"task": "Digits", "lr": 0.1, "horizon": 60, "target_accuracy": 0.8}
@@ -270,6 +281,7 @@ def test_l2t_learns_to_save_time_and_teaches_another_network():
     assert sum(len(x) for x, _ in loader) == 20 and loader.report().suspicion.count() > 20
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("agent", ["reinforce", "unrolled"])
 @pytest.mark.parametrize("kind", ["mlp", "module"])
 def test_network_students_can_be_trained_for(agent, kind):

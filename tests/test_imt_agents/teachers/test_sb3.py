@@ -59,6 +59,7 @@ def test_plain_sb3_takes_a_scorer_which_ignores_the_candidates_order(kind, polic
         kind(policy, imt_gym.make_sb3_env(SHORT), policy_kwargs={"layout": layout})
 
 
+@pytest.mark.slow
 def test_ppo_with_the_scorer_beats_greedy_to_its_last_checkpoint():
     returns = []
     train(
@@ -71,6 +72,7 @@ def test_ppo_with_the_scorer_beats_greedy_to_its_last_checkpoint():
     assert returns[-1] < evaluate("greedy", SELECT, 20).mean_dist < returns[0]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("agent", ["ppo", "reinforce"])
 def test_answers_help_a_learner_and_it_beats_sgd_without_them(agent):
     def distance(agent, steps=None, **options):
@@ -115,6 +117,7 @@ def test_a_schedule_is_followed_and_needed_only_to_train():
         train(out="run", resume=True, steps=128)
 
 
+@pytest.mark.slow
 def test_recurrent_ppo_learns_and_reloads():
     contrib = pytest.importorskip("sb3_contrib")
     call = {"env_kwargs": {"horizon": 20}, "episodes": 0, "students": 32, "batch_size": 256}

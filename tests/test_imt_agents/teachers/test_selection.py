@@ -141,6 +141,7 @@ def test_aligned_gains_test_accuracy_on_wrong_labels_and_a_rare_class(env, point
     assert ours["test_balanced_accuracy"] > sgd["test_balanced_accuracy"] + points / 100
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("agent", "one_task"), [("reinforce", True), ("ppo", False)])
 def test_one_shared_policy_learns_to_curate(agent, one_task):
     # At this budget, `reinforce` gets too little signal from shorter episodes or many tasks.
@@ -160,6 +161,7 @@ def test_one_shared_policy_learns_to_curate(agent, one_task):
     np.testing.assert_equal(after, reloaded)
 
 
+@pytest.mark.slow
 def test_a_networks_table_leads_with_accuracy_and_a_long_run_says_so_at_once(capsys, monkeypatch):
     monkeypatch.setattr(estimates, "WORTH_SAYING", 0.0)
     main(

@@ -9,6 +9,7 @@ from imt_agents.training.distillation import score_set
 from imt_gym import Task
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("learn", "method"),
     [("inputs", "unroll"), ("labels", "unroll"), ("both", "unroll"), ("inputs", "match")],
@@ -46,6 +47,7 @@ def test_unrolling_fits_the_validation_split_unless_told_otherwise():
     assert score_set(one_class)["test_accuracy"] > 0.9 and "lacks a class" in one_class.notes[-1]
 
 
+@pytest.mark.slow
 def test_a_fresh_set_teaches_new_convolutional_networks():
     digits = load_digits()
     torch.manual_seed(0)

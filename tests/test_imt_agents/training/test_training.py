@@ -41,6 +41,7 @@ def stop_after(share):
     return on_progress
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("agent", "settings"), [("reinforce", QUICK), ("ppo", {"steps": 9000, "episodes": 0})]
 )
@@ -54,6 +55,7 @@ def test_the_same_seed_gives_the_same_teacher_in_a_new_process_too(agent, settin
     np.testing.assert_equal(np.load("new.npy"), evaluate(teacher).sq_dist)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("agent", "env_id", "settings"),
     [
@@ -165,6 +167,7 @@ def test_a_full_disk_leaves_a_run_that_resumes(monkeypatch):
     assert last_weights("whole") == last_weights("broken")
 
 
+@pytest.mark.slow
 def test_tensorboard_shows_the_same_tags_and_every_agents_settings():
     train("reinforce", SHORT, "runs/a", **QUICK)
     train("ppo", SHORT, "runs/b", steps=50_000, episodes=0)
@@ -260,6 +263,7 @@ def test_a_saved_teacher_is_rebuilt_for_other_options(agent):
 BOX = "IMT/LabelSynthesis-MoonsShort-v0"
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("agent", "settings"),
     [

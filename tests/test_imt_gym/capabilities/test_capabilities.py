@@ -129,6 +129,7 @@ def test_perturb_shifts_the_last_layers_inputs():
     np.testing.assert_allclose(env.weights, flat(model.parameters()), atol=1e-6)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("capability", ["Label", "Mixup", "Reweight", "JointSynthesis"])
 def test_least_squares_on_wild_data_stays_finite_at_the_default_rate(capability):
     rng = np.random.default_rng(0)

@@ -86,6 +86,7 @@ def test_wide_data_is_never_made_dense_and_its_student_comes_home():
     assert lines.label.tolist() == y[lines.row].tolist()
 
 
+@pytest.mark.slow
 def test_a_teacher_learns_on_sparse_inputs():
     options = {"task": Task.from_arrays(*documents(500, 2000), horizon=40)}
     before, after = (

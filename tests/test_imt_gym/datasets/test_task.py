@@ -20,7 +20,7 @@ def test_the_target_is_where_autograds_gradient_vanishes(kind, bias):
 
 def test_the_target_matches_scikit_learn():
     (moons,), (diabetes,) = load_tasks("Moons"), load_tasks("Diabetes")
-    fit = LogisticRegression(C=np.inf, tol=1e-12).fit(moons.x_train, moons.y_train)
+    fit = LogisticRegression(alpha=0, tol=1e-12).fit(moons.x_train, moons.y_train)
     np.testing.assert_allclose(moons.w_star, [*fit.coef_[0], *fit.intercept_], atol=1e-5)
     fit = Ridge(diabetes.l2 * len(diabetes.x_train)).fit(diabetes.x_train, diabetes.y_train)
     np.testing.assert_allclose(diabetes.w_star, [*fit.coef_, 0], atol=1e-6)

@@ -23,6 +23,7 @@ def rollout(env, seed, steps=12):
     return [env.reset(seed=seed), *(env.step(env.action_space.sample()) for _ in range(steps))]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("env_id", ids(READY))
 def test_both_checkers_pass_without_warnings(env_id):
     env = gym.make(env_id, **quickly(env_id)).unwrapped

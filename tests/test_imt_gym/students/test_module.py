@@ -161,6 +161,7 @@ def test_a_saved_task_keeps_its_target(kind):
         np.testing.assert_equal(first, second)
 
 
+@pytest.mark.slow
 def test_a_fitted_target_has_its_own_running_statistics():
     module = nn.Sequential(nn.Flatten(), nn.BatchNorm1d(16), nn.Linear(16, 3)).double()
     task = Task.from_arrays(3 + IMAGES, Y, student=module)
@@ -265,6 +266,7 @@ def test_a_saved_task_keeps_frozen_layers_and_statistics():
     np.testing.assert_equal(first, second)
 
 
+@pytest.mark.slow
 def test_a_run_resumes_on_its_own_task_with_a_module_built_again():
     def options(y):
         module = nn.Sequential(nn.Flatten(), nn.Linear(16, 3))

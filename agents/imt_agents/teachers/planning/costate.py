@@ -32,7 +32,7 @@ class Plan(NamedTuple):
     whitening: Array
     """(N,)"""
 
-    def take(self, students: Array) -> "Plan":
+    def take(self, students: Array) -> Plan:
         return Plan(self.shifts[..., students], self.whitening[students])
 
 

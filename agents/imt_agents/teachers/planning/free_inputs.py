@@ -5,6 +5,7 @@ step, which no schedule of aims can express. The plan is a feedback policy, fitt
 """
 
 from collections.abc import Callable
+from functools import cached_property
 
 import numpy as np
 
@@ -12,7 +13,7 @@ from imt_agents.seeds import Purpose, first_seed
 from imt_agents.teachers.common.simulation import cost, own_goal, unroll
 from imt_agents.teachers.greedy.teacher import best_action
 from imt_gym import Spec, View
-from imt_gym.arrays import Array, lazy
+from imt_gym.arrays import Array
 from imt_gym.capabilities.constraints import Free
 from imt_gym.classroom import Lesson, Moment
 from imt_gym.env.episodes import Episodes
@@ -36,7 +37,7 @@ class FreeInputs:
     def succeeds(self, view: View) -> bool:
         return self._beats_greedy
 
-    @lazy
+    @cached_property
     def _beats_greedy(self) -> bool:
         self.learner.fit(self.seed, self.learner.default_steps, lambda steps, **scalars: None)
         greedy = self._cost(lambda moment: best_action(moment, own_goal(moment)))

@@ -128,6 +128,5 @@ class Shooting(StraightLine):
             p = p / norm(p)
             inputs.append(x)
             path.append(w)
-        return np.array(inputs), np.linalg.norm(
-            np.array(path) - lesson.data.task.w_star[:, None], axis=1
-        )
+        displacements = np.array(path) - lesson.data.task.w_star[:, None]
+        return np.array(inputs), np.linalg.norm(displacements, axis=1)

@@ -100,7 +100,7 @@ class DirectionPolicy(torch.nn.Module):
             return self.choice(moment, goal, correction).logits.argmax(0)
         return as_actions(best_action(moment, shifted(goal, correction.shift), FINE))
 
-    def rollout(self, rng: np.random.Generator) -> "DirectionRollout":
+    def rollout(self, rng: np.random.Generator) -> DirectionRollout:
         return DirectionRollout(self, rng)
 
     def correction(self, moment: Moment, goal: Goal, outputs: Array) -> Correction:
@@ -116,7 +116,7 @@ class DirectionPolicy(torch.nn.Module):
     def choice(self, moment: Moment, goal: Goal, correction: Correction) -> Choice:
         """Logits sharpness·(⟨δ/‖δ‖ + shift, g⟩ − η‖g‖²/2‖δ‖): minus G, on a steady scale."""
         lesson, probe = moment.lesson, moment.options
-        unit = self.sharpness / lesson.data.input_scale
+        unit: Scalars = self.sharpness / lesson.data.input_scale
         if goal.scale is not None:
             unit = unit / namespace(goal.scale).amin(goal.scale, 0)
         scores = scoring.scores(probe, shifted(goal, correction.shift) if self.shifts else goal)

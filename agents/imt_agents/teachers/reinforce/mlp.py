@@ -36,7 +36,7 @@ class MlpPolicy(torch.nn.Module):
         outputs = self.outputs(observations.T)
         return outputs.argmax(0) if self.discrete else outputs.T.clip(-1, 1)
 
-    def rollout(self, rng: np.random.Generator) -> "MlpRollout":
+    def rollout(self, rng: np.random.Generator) -> MlpRollout:
         return MlpRollout(self, rng)
 
 

@@ -19,7 +19,7 @@ class SharedPolicy(MlpPolicy):
     def best(self, observations: Array, view: View) -> Array:
         return self.rule.actions(observations, super().best(self.rule.summary(observations), view))
 
-    def rollout(self, rng: np.random.Generator) -> "SharedRollout":
+    def rollout(self, rng: np.random.Generator) -> SharedRollout:
         return SharedRollout(self, rng)
 
 

@@ -77,6 +77,7 @@ def within_the_logit_cap(envs, outcome):
     return lambda x: outcome(x) + 100 * np.maximum(sign * (x @ w[:3] + bias) - 8.001, 0)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("kind", ["softmax", "module"])
 @pytest.mark.parametrize("capability", ["InputSynthesis", "JointSynthesis"])
 def test_the_general_solver_gets_most_of_the_best_gain(kind, capability):
