@@ -144,15 +144,17 @@ def dot(a: Array, b: Array) -> Array:
 
 
 def within(array: Array, limit: float | None) -> Array:
-    """`array` clipped to ±`limit`. Measuring it, which is cheaper, nearly always suffices."""
+    """`array` clipped to ±`limit`, NaN included. Measuring it, which is cheaper, nearly always
+    suffices.
+    """
     if limit is None:
         return array
     if isinstance(array, np.ndarray):
         flat = array.ravel("K")
-        with np.errstate(over="ignore"):
+        with np.errstate(over="ignore", invalid="ignore"):
             if flat @ flat <= limit * limit:
                 return array
-    return array.clip(-limit, limit)
+    return namespace(array).nan_to_num(array, nan=limit).clip(-limit, limit)
 
 
 def root(squared: Array) -> Array:

@@ -2,7 +2,9 @@
 
 import hashlib
 import io
+import itertools
 import os
+import shutil
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -51,17 +53,45 @@ def write_output(path: str | os.PathLike[str]) -> Iterator[IO[bytes]]:
     yield (content := io.BytesIO())
     # The old checksum stays, so that the file is known whenever a crash comes.
     known = [checksum(final)] if final.exists() else []
-    with atomic_write(final.parent / RECORDS / f"{final.name}.sha256") as record:
-        record.write(" ".join([*known, hashlib.sha256(content.getvalue()).hexdigest()]).encode())
+    claim(final, *known, hashlib.sha256(content.getvalue()).hexdigest())
     with atomic_write(final) as file:
         file.write(content.getvalue())
 
 
-def is_own(path: Path) -> bool:
-    record = path.parent / RECORDS / f"{path.name}.sha256"
-    return path.is_file() and record.is_file() and checksum(path) in record.read_text().split()
+def claim(path: Path, *checksums: str, home: Path | None = None) -> None:
+    """Record, beside it or in `home`, that `path` is ours while it has one of these checksums."""
+    with atomic_write(_record(path, home)) as record:
+        record.write(" ".join(checksums).encode())
+
+
+def is_own(path: Path, home: Path | None = None) -> bool:
+    record = _record(path, home)
+    return path.exists() and record.is_file() and checksum(path) in record.read_text().split()
+
+
+def withdraw(path: Path, home: Path | None = None) -> None:
+    """Clear `path`. What is ours is deleted, and anything else is kept under another name."""
+    if not is_own(path, home) and path.exists():
+        keep_aside(path)
+    elif path.is_dir():
+        shutil.rmtree(path)
+    path.unlink(missing_ok=True)
+    _record(path, home).unlink(missing_ok=True)
+
+
+def keep_aside(path: Path) -> None:
+    names = (path.with_name(f"kept-{number}-{path.name}") for number in itertools.count(1))
+    path.rename(next(name for name in names if not name.exists()))
 
 
 def checksum(path: Path) -> str:
+    """Of a file, or of the names and contents of a folder."""
+    if path.is_dir():
+        entries = sorted((entry.name, checksum(entry)) for entry in path.iterdir())
+        return hashlib.sha256(repr(entries).encode()).hexdigest()
     with path.open("rb") as file:
         return hashlib.file_digest(file, "sha256").hexdigest()
+
+
+def _record(path: Path, home: Path | None) -> Path:
+    return (home or path.parent) / RECORDS / f"{path.name}.sha256"

@@ -10,7 +10,7 @@ from imt_gym.batch import Batch
 from imt_gym.capabilities.dial import Dial
 from imt_gym.classroom.capability import Capability, Predicted
 from imt_gym.classroom.data import TaskData
-from imt_gym.errors import check_number
+from imt_gym.errors import TeachingError, check_number
 from imt_gym.students.losses import class_shares
 from imt_gym.students.strategies import weighted_by_class
 
@@ -29,6 +29,12 @@ class Temperature(Dial):
     ) -> None:
         super().__init__(data, levels, continuous)
         check_number("max_temperature", max_temperature, 1, 1e3)
+        for option in ("class_weight", "screen"):
+            if getattr(data.config, option) is not None:
+                raise TeachingError(
+                    f"Temperature cannot be combined with {option}, which would read the made-up "
+                    f"label that carries the temperature as a real one. Leave {option} unset."
+                )
         self.highest = float(max_temperature)
 
     def blend(self, moment: Predicted, lam: Array) -> Batch:

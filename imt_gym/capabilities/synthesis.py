@@ -6,7 +6,7 @@ from imt_gym.arrays import Array, namespace, to_numpy
 from imt_gym.batch import Batch
 from imt_gym.capabilities.constraints import Ball, Box, Free, OneHot, Probabilities
 from imt_gym.classroom.capability import Capability, Constraint, Predicted
-from imt_gym.classroom.data import TaskData
+from imt_gym.classroom.data import USUAL_RANGES, TaskData
 from imt_gym.errors import TeachingError, check_choice, check_number
 
 
@@ -126,4 +126,4 @@ def _range_of(data: TaskData, values: Array) -> Box:
 
 
 def _free(data: TaskData) -> Free:
-    return Free(data.weight_limit)
+    return Free(USUAL_RANGES[data.student.dtype])

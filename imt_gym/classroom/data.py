@@ -23,13 +23,16 @@ from imt_gym.batch import Batch
 from imt_gym.config import Config
 from imt_gym.datasets.checks import flat
 from imt_gym.datasets.task import Task
+from imt_gym.errors import TeachingError
 from imt_gym.needs import KNOWLEDGE, require
 from imt_gym.students import Forward, Linear, properties
 from imt_gym.students.base import Carried, run
 from imt_gym.students.linear import LinearForward
 
-WEIGHT_LIMITS = {"float64": 1e12, "float32": 1e3}
+WEIGHT_LIMIT = 1e12
 """A student that is driven to diverge stops here, so that every value stays finite."""
+USUAL_RANGES = {"float64": WEIGHT_LIMIT, "float32": 1e3}
+"""How far weights and made-up examples can go, on data of unit size, and never overflow."""
 
 
 class TaskData:
@@ -41,7 +44,6 @@ class TaskData:
     def __init__(self, tasks: tuple[Task, ...], config: Config, validates: bool) -> None:
         self.tasks, self.task, self.config, self.device = tasks, tasks[0], config, config.device
         self.student, self.loss = self.task.student, self.task.student.loss
-        self.weight_limit = WEIGHT_LIMITS[self.student.dtype]
         self.batch_size = int(config.batch_size or self.task.batch_size)
         self.per_step = self.batch_size if config.whole_batch else 1
         """How many examples a step teaches."""
@@ -68,6 +70,8 @@ class TaskData:
         if self.provides >= {"linear", "dense", "one_example"} and "weights" not in self.provides:
             self.provides |= {"estimate"}
         self.sparse = not facts["dense"]
+        if validates and not len(self.task.x_val):
+            raise TeachingError("No class has a second row to validate on. Give x_val and y_val.")
         for option, wanted in (
             ("A list of tasks", len(tasks) > 1),
             ("device", config.device),
@@ -194,6 +198,14 @@ class TaskData:
             carried = self.array(np.stack(buffers, -1)), self.move(np.zeros(len(buffers), int))
         outputs = run(self.student, self.targets, self._pool[0], carried).outputs
         return outputs.swapaxes(0, 2).reshape(len(self.x), -1)
+
+    @cached_property
+    def weight_limit(self) -> float:
+        """A module guards its own outputs. Other students need a limit that suits the data."""
+        if self.student.kind == "module":
+            return WEIGHT_LIMIT
+        size = max(abs(part).max() for t in self.tasks for part in (t.w0, t.labels(t.y_train)))
+        return min(USUAL_RANGES[self.student.dtype] * max(float(size), 1), WEIGHT_LIMIT)
 
     # Scales, which bring features and policies' inputs to about 1
 

@@ -8,7 +8,18 @@ from imt_gym.datasets.builtin import TASKS
 from imt_gym.datasets.task import Task
 from imt_gym.errors import TeachingError, check_choice
 
-TABLE_OPTIONS = ("target", "student", "labels", "drop", "keep", "categorical", "header", "decimal")
+TABLE_OPTIONS = (
+    "target",
+    "student",
+    "labels",
+    "drop",
+    "keep",
+    "categorical",
+    "header",
+    "decimal",
+    "encoding",
+    "sheet",
+)
 """The keywords of `Task.from_table` that the command line and sweep files take."""
 
 

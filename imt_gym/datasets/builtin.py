@@ -5,6 +5,7 @@ from collections.abc import Callable
 from functools import cache
 from importlib.util import find_spec
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -19,6 +20,18 @@ def split(x: np.ndarray, y: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndar
     """A fixed, shuffled 80/20 split, as (x_train, y_train, x_test, y_test)."""
     train, test = np.split(np.random.default_rng(0).permutation(len(x)), [len(x) * 4 // 5])
     return x[train], y[train], x[test], y[test]
+
+
+def _task(*splits: np.ndarray, **choices: Any) -> Task:
+    return _with_fixed_validation(Task.from_arrays(*splits, **choices))
+
+
+def _with_fixed_validation(task: Task) -> Task:
+    """An id's validation rows are part of its definition, whatever the rule for new tasks is."""
+    rows = len(task.x_train)
+    held_out = np.sort(np.random.default_rng(0).permutation(rows)[: rows // 5])
+    x, y = task.x_train[held_out], task.y_train[held_out]
+    return dataclasses.replace(task, held_out=held_out, x_val=x, y_val=y)
 
 
 @cache
@@ -41,14 +54,14 @@ def moons_short() -> Task:
 def diabetes() -> Task:
     from sklearn.datasets import load_diabetes
 
-    return Task.from_arrays(*split(*load_diabetes(return_X_y=True)), lr=0.002)
+    return _task(*split(*load_diabetes(return_X_y=True)), lr=0.002)
 
 
 @cache
 def digits() -> Task:
     from sklearn.datasets import load_digits
 
-    return Task.from_arrays(*split(*load_digits(return_X_y=True)), lr=0.01)
+    return _task(*split(*load_digits(return_X_y=True)), lr=0.01)
 
 
 @cache
@@ -82,17 +95,17 @@ def _threes_and_fives() -> tuple[np.ndarray, np.ndarray]:
 def mnist35() -> Task:
     x, y = _threes_and_fives()
     projection = np.random.default_rng(0).standard_normal((784, 24))
-    return Task.from_arrays(*split(x @ projection, y), lr=0.01)
+    return _task(*split(x @ projection, y), lr=0.01)
 
 
 @cache
 def mnist35_pixels() -> Task:
-    return Task.from_arrays(*split(*_threes_and_fives()), lr=0.005, standardize=False)
+    return _task(*split(*_threes_and_fives()), lr=0.005, standardize=False)
 
 
 @cache
 def mnist_mlp() -> Task:
-    return Task.from_arrays(*split(*mnist_sample()), student="mlp", lr=0.01, standardize=False)
+    return _task(*split(*mnist_sample()), student="mlp", lr=0.01, standardize=False)
 
 
 @cache
@@ -118,9 +131,7 @@ def lessard() -> Task:
     angle = np.linspace(0, 2 * np.pi, 200, endpoint=False)
     x = np.column_stack([np.cos(angle), np.sin(angle)])
     x /= abs(4 * x[:, :1]).clip(1)
-    return Task.from_arrays(
-        x, 4 * x[:, 0], w0=(0, 8), w_star=(4, 0), bias=False, lr=0.01, horizon=300
-    )
+    return _task(x, 4 * x[:, 0], w0=(0, 8), w_star=(4, 0), bias=False, lr=0.01, horizon=300)
 
 
 @cache
@@ -134,7 +145,7 @@ def moons_family(held_out: bool = False) -> tuple[Task, ...]:
         angle = rng.uniform(0, 2 * np.pi)
         turn = np.array([[np.cos(angle), np.sin(angle)], [-np.sin(angle), np.cos(angle)]])
         x = (x - x.mean(0)) @ turn * rng.uniform(0.8, 1.25) + rng.uniform(-0.5, 0.5, 2)
-        return Task.from_arrays(*split(x, y), lr=0.01, l2=0.0, init_std=2.0, standardize=False)
+        return _task(*split(x, y), lr=0.01, l2=0.0, init_std=2.0, standardize=False)
 
     return tuple(member(2 * index + held_out) for index in range(FAMILY_SIZE))
 
@@ -143,7 +154,7 @@ def moons_family(held_out: bool = False) -> tuple[Task, ...]:
 def mnist_cnn() -> Task:
     from imt_gym.datasets.images import mnist_cnn as make  # it loads torch
 
-    return make(*split(*mnist_sample()))
+    return _with_fixed_validation(make(*split(*mnist_sample())))
 
 
 def fashion_cnn(noisy: bool) -> Task:

@@ -1,6 +1,7 @@
 """From a user's raw rows to what a student reads."""
 
 import math
+import warnings
 from os import PathLike
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -9,12 +10,14 @@ import numpy as np
 import pandas as pd
 
 from imt_gym.arrays import is_sparse, to_numpy
+from imt_gym.datasets import sparse
 from imt_gym.datasets.checks import as_finite, flat
 from imt_gym.datasets.source import Source
 from imt_gym.datasets.splits import Scaler, as_inputs
-from imt_gym.datasets.tables.cells import MISSING, as_text
-from imt_gym.datasets.tables.encoding import encode
+from imt_gym.datasets.tables.cells import MISSING, as_text, fold, read_numbers
+from imt_gym.datasets.tables.encoding import encode, features_of, matched
 from imt_gym.datasets.tables.reading import read_table
+from imt_gym.datasets.tables.remarks import remarks, repeated_headers
 from imt_gym.errors import TeachingError
 
 
@@ -27,11 +30,10 @@ class Encoder(NamedTuple):
     def __call__(self, rows: Any) -> np.ndarray:
         """(rows, features), scaled as the training split was."""
         x, (mean, scale, *_) = self.features(rows), self.scaler
-        if is_sparse(x):
-            if not mean.any() and (scale == 1).all():
-                return x
-            x = x.toarray()  # type: ignore[attr-defined]
-        return (x - mean) / scale
+        if not is_sparse(x):
+            return (x - mean) / scale
+        rows = sparse.scaled(x, mean, scale)
+        return rows.toarray() if np.count_nonzero(mean) > len(mean) / 2 else rows
 
     def features(self, rows: Any) -> np.ndarray:
         """(rows, features), unscaled."""
@@ -65,16 +67,46 @@ class Encoder(NamedTuple):
             )
         return flat(x)
 
+    def feature_names(self, *_: Any) -> list[str]:
+        names = [name for column in self.source.columns for name in column.features]
+        return names or [f"x{place}" for place in range(math.prod(self.shape))]
+
     def _read(self, path: Path) -> pd.DataFrame:
         self.source.require("column names")
-        used = [column.name for column in self.source.columns if column.features]
+        columns, reading = self.source.columns, self.source.reading
+        used = [column.name for column in columns if column.features]
         if not used:
             raise TeachingError("This student's task was made from an array. Give it an array.")
-        unnamed = all(column.name.isdigit() for column in self.source.columns)
-        table = read_table(path, used[0], None if unnamed else True, [])
-        blank = table  # such as a row of units, which would put every answer a line out
+        if reading.header is None and not all(column.name.isdigit() for column in columns):
+            reading = reading._replace(header=True)
+        table = read_table(path, reading, [], used)
+        skipped = self._no_examples(table)
+        if skipped.any():
+            lines = ", ".join(map(str, table.index[skipped][:20]))
+            warnings.warn(
+                f"{path}: no answer for line(s) {lines}, which hold no example.", stacklevel=1
+            )
+        blank = table = table[~skipped]  # one such line would put every later answer a line out
         for place in range(table.shape[1]):
             blank = blank[as_text(blank.iloc[:, place]).str.fullmatch(MISSING, case=False)]
         if len(blank) and table.shape[1] > 1:
             raise TeachingError(f"{path}: line {blank.index[0]} holds no value at all. Remove it.")
         return table
+
+    def _no_examples(self, table: pd.DataFrame) -> np.ndarray:
+        """The rows that training would leave out, and that the student cannot read either."""
+        unreadable, unknown, empty = np.zeros((3, len(table)), bool)
+        empty = ~empty
+        for column, cells in matched(self.source.columns, table):
+            gaps = as_text(cells).str.fullmatch(MISSING, case=False).to_numpy(bool)
+            empty &= gaps
+            if column.kind == "categories":
+                unknown |= ~gaps & ~features_of(column, cells).any(1)
+            elif column.kind == "numbers":
+                unreadable |= read_numbers(cells, column.decimal, column.unit)[1]
+        labels = table.loc[:, table.columns.map(fold) == fold(self.source.reading.target)]
+        unlabelled = np.zeros(len(table), bool)
+        for _, cells in labels.items():
+            unlabelled = as_text(cells).str.fullmatch(MISSING, case=False).to_numpy(bool)
+        left_out = unlabelled & (unreadable | empty) & (not unlabelled.all())
+        return left_out | repeated_headers(table) | remarks(table) & (unreadable | unknown | empty)

@@ -6,6 +6,7 @@ import os
 import urllib.request
 import zlib
 from functools import cache
+from http.client import HTTPException
 from pathlib import Path
 
 import numpy as np
@@ -72,7 +73,7 @@ def _download(name: str) -> bytes:
     try:
         with urllib.request.urlopen(URL + name, timeout=30) as response:
             return bytes(response.read())
-    except OSError as error:
+    except (HTTPException, OSError) as error:
         raise TeachingError(
             f"Fashion-MNIST is not in {folder()}, and {URL + name} cannot be fetched ({error}). "
             f"Install Debian's dataset-fashion-mnist, or set {FOLDER_VARIABLE} to a folder with "

@@ -11,7 +11,8 @@ from imt_gym.arrays import is_sparse, shared
 from imt_gym.datasets.checks import MAX_HORIZON, as_labels, as_weights, check_size, flat
 from imt_gym.datasets.labels import ONE_OUTPUT, as_column, encode_labels, find_classes
 from imt_gym.datasets.rates import default_lr, mean_sq_norm, one_digit, regression_lr
-from imt_gym.datasets.source import Source
+from imt_gym.datasets.sampling import TEST, VALIDATION, groups_of, set_aside
+from imt_gym.datasets.source import Reading, Source
 from imt_gym.datasets.splits import Scaler, as_inputs, read_splits, sample_of, standardize
 from imt_gym.datasets.target import Target
 from imt_gym.errors import TeachingError, as_names, check_choice, check_count, check_number
@@ -27,6 +28,7 @@ from imt_gym.students import (
 )
 from imt_gym.students.fit import fit_target
 from imt_gym.students.losses import class_shares
+from imt_gym.torch_modes import outside_callers_modes
 
 if TYPE_CHECKING:
     from torch.nn import Module
@@ -65,6 +67,7 @@ class Choices(TypedDict, total=False):
     standardize: bool | None
 
 
+@outside_callers_modes
 def task_fields(
     x_train: Any,
     y_train: Any,
@@ -105,10 +108,8 @@ def task_fields(
     if is_sparse(xs["train"]):
         from imt_gym.datasets import sparse
 
-        if teacher is not None or choices.get("standardize") or hasattr(student, "parameters"):
-            raise TeachingError(
-                "Sparse inputs need a linear student, with no target_model and no standardize."
-            )
+        if teacher is not None or hasattr(student, "parameters"):
+            raise TeachingError("Sparse inputs need a linear student, and no target_model.")
     else:
         sample = sample_of(xs["train"]) if rows else xs["train"]
         student, teacher = as_model(student, sample), as_model(teacher, sample)
@@ -120,9 +121,7 @@ def task_fields(
     model = make_student(student, features, len(classes), choices.get("bias", True))
     if is_sparse(xs["train"]):
         model = sparse.sparse_student(model)
-        l2 = sparse.sparse_l2(xs["train"]) if l2 is None and w_star is None else l2
-        lr = sparse.sparse_lr(model, xs["train"]) if lr is None else lr
-        notes.append(f"sparse features, left unscaled; lr = {lr:g}, l2 = {l2 or 0:g}")
+        sparse.check_labels(xs["train"], len(classes))
     else:
         check_size(rows, features, "x_train", len(classes), wide=outputs is not None)
     _check_models(student, teacher, model.loss, ys["train"])
@@ -143,6 +142,11 @@ def task_fields(
         notes += ["features standardised on the training split"] * (not is_sparse(xs["train"]))
     x, y = as_inputs("x_train", xs["train"]).astype(model.dtype, copy=False), ys["train"]
 
+    if is_sparse(x):
+        l2 = sparse.sparse_l2(x) if l2 is None and w_star is None else l2
+        lr = sparse.sparse_lr(model, x) if lr is None else lr
+        large = ((scaler.x_mean != 0) | (scaler.x_scale != 1)).sum()
+        notes.append(f"sparse features, {large:,} large ones scaled; lr = {lr:g}, l2 = {l2 or 0:g}")
     if l2 is None:
         l2 = DEFAULT_L2 if w_star is None and isinstance(model, Linear) else 0.0
         notes.append(f"l2 = {l2:g}")
@@ -161,8 +165,8 @@ def task_fields(
 
     held_out = np.empty(0, np.int64)
     if not len(xs["val"]):
-        count = min(max(rows // 5, 1), MAX_VALIDATION_ROWS)
-        held_out = np.sort(np.random.default_rng(0).permutation(rows)[:count])
+        count = min(rows // 5, MAX_VALIDATION_ROWS)
+        held_out = set_aside(groups_of(y, len(classes)), count, VALIDATION)
         xs["val"], ys["val"] = x[held_out], y[held_out]
     return dict(  # noqa: C408
         x_train=x,
@@ -190,17 +194,16 @@ def task_fields(
 
 def table_fields(
     table: Any,
-    target: str,
+    reading: Reading,
     drop: str | Sequence[str],
     categorical: str | Sequence[str],
-    header: bool | None,
     decimal: str | None,
     choices: Choices,
 ) -> dict[str, Any]:
     from imt_gym.datasets.tables.cells import fold
-    from imt_gym.datasets.tables.splitting import examples, test_rows
+    from imt_gym.datasets.tables.examples import examples
 
-    if isinstance(target, list | tuple):
+    if isinstance(target := reading.target, list | tuple):
         raise TeachingError(f"target is {target!r}. {ONE_OUTPUT}")
     if decimal is not None:
         check_choice("decimal mark", decimal, (".", ","))
@@ -208,20 +211,25 @@ def table_fields(
     keep, categorical = as_names(choices.get("keep", ())), as_names(categorical)
     drop = [name for name in as_names(drop) if fold(name) not in map(fold, keep)]
     styles: dict[str, dict[str, Any]] = {}
-    x, y, rows = examples(table, str(target), drop, categorical, header, decimal, notes, styles)
+    reading = reading._replace(target=str(target))
+    x, y, rows = examples(table, reading, drop, categorical, decimal, notes, styles)
     keep += tuple(name for name in categorical if fold(name) in map(fold, x.columns))
     told = choices.get("labels") or ("classes" if y.dtype == "category" else None)
     labels = as_column(str(target), y)
     classes = find_classes(labels, told, choices.get("student"), None)
     groups = encode_labels("y", labels, classes) if classes else np.zeros(len(y), int)
-    if lonely := [repr(classes[k]) for k in np.flatnonzero(np.bincount(groups) == 1)]:
+    sizes = np.bincount(groups)
+    if lonely := [repr(classes[k]) for k in np.flatnonzero(sizes == 1)]:
         notes.append(f"only one row, kept for training, in class {', '.join(lonely[:5])}")
-    tested = test_rows(groups)
+    fifths = (sizes // 5).clip(sizes > 1).sum()
+    tested = np.isin(np.arange(len(y)), set_aside(groups, fifths, TEST))
     notes.append(f"{(~tested).sum():,} rows for training, {tested.sum():,} for testing")
     splits = x[~tested], y[~tested], x[tested], y[tested]
     del x
     fields = task_fields(*splits, choices | {"keep": keep}, styles)
-    source = fields["source"]._replace(train_rows=rows[~tested], test_rows=rows[tested])
+    source = fields["source"]._replace(
+        train_rows=rows[~tested], test_rows=rows[tested], reading=reading
+    )
     return fields | {"notes": (*notes, *fields["notes"]), "source": source}
 
 

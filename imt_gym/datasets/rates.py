@@ -3,6 +3,7 @@
 import numpy as np
 
 from imt_gym.arrays import is_sparse
+from imt_gym.datasets.sampling import generator
 from imt_gym.students import Linear, Student
 
 WANTED_SHARE = 0.35
@@ -38,7 +39,7 @@ def regression_lr(
     no rate gets far enough, the one that gets furthest is taken.
     """
     runs, steps = 32 if student.size < 5000 else 8, min(horizon, TRIAL_STEPS)
-    rows = np.random.default_rng(0).integers(len(x), size=(TRIAL_STEPS, 1, runs))
+    rows = generator().integers(len(x), size=(TRIAL_STEPS, 1, runs))
     x, y, w0 = (part.astype(student.dtype, copy=False) for part in (x, y, w0))
 
     def share_covered(lr: float) -> float:
@@ -53,7 +54,7 @@ def regression_lr(
         way = np.linalg.norm(w0 - optimum) + 1e-300
         # An outlier may throw a run off for a while, but not for good.
         steady = np.max(left) < 100 * way and np.median(left[-1]) < way
-        return 1 - float(np.median(left[0]) / way) if steady else -np.inf
+        return 1 - float(np.sqrt(np.mean(left[0] ** 2)) / way) if steady else -np.inf
 
     usual = highest = default_lr(student, x, horizon, l2)
     if isinstance(student, Linear):  # beyond this, even an example of average size overshoots

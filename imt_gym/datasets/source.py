@@ -31,6 +31,15 @@ class Column(NamedTuple):
         return [] if self.kind == "dropped" else [self.name]
 
 
+class Reading(NamedTuple):
+    """How the user's file was read, so that a taught student reads it in the same way."""
+
+    target: str = ""
+    header: bool | None = None
+    encoding: str | None = None
+    sheet: str | None = None
+
+
 class Source(NamedTuple):
     columns: tuple[Column, ...] = ()
     """Empty if the inputs were an array."""
@@ -41,6 +50,7 @@ class Source(NamedTuple):
     """What a task file of format 1 did not keep: "column names" and "row numbers"."""
     checksums: tuple[int, int] | None = None
     """Of the inputs and the labels that `train_rows` describes."""
+    reading: Reading = Reading()
 
     def of(self, x: np.ndarray, y: np.ndarray) -> Source:
         """For a task with these training rows. New inputs with new labels are other rows."""
@@ -60,10 +70,12 @@ class Source(NamedTuple):
 
     def described(self) -> dict[str, Any]:
         """All but the rows, for JSON."""
-        return {"columns": [column._asdict() for column in self.columns], "lost": self.lost}
+        columns = [column._asdict() for column in self.columns]
+        return {"columns": columns, "lost": self.lost, "reading": self.reading._asdict()}
 
     @staticmethod
     def read(described: dict[str, Any], arrays: dict[str, np.ndarray]) -> Source:
         columns = (Column(**c | {"levels": tuple(c["levels"])}) for c in described["columns"])
         rows = arrays.get("train_rows"), arrays.get("test_rows")
-        return Source(tuple(columns), *rows, tuple(described["lost"]))
+        reading = Reading(**described.get("reading", {}))
+        return Source(tuple(columns), *rows, tuple(described["lost"]), reading=reading)

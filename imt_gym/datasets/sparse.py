@@ -32,6 +32,15 @@ def as_rows(name: str, x: Any) -> Rows:
     return rows
 
 
+def check_labels(x: Any, classes: int) -> None:
+    """Labels are dense, however sparse the inputs are."""
+    if x.nnz + len(x) * classes > MAX_VALUES:
+        raise TeachingError(
+            f"x_train has {len(x):,} rows and {classes:,} classes. The limit is {MAX_VALUES:,} "
+            "values, with one label for each row and class: use a sample, or fewer classes."
+        )
+
+
 def sparse_student(student: Student) -> Student:
     if not isinstance(student, Linear):
         raise TeachingError(
@@ -46,9 +55,35 @@ def sparse_student(student: Student) -> Student:
     return SparseLinear(student.features, student.loss, student.bias)
 
 
+def mean_squares(x: Any) -> np.ndarray:
+    """Each column's, (D,)."""
+    return np.bincount(x.indices, x.data**2, x.shape[1]) / len(x)
+
+
+def statistics(x: Any) -> tuple[np.ndarray, np.ndarray]:
+    """A mean and a scale for each column. Only one whose mean square is above 1 is changed.
+
+    The others are left alone, since a rare word would blow up. A large one is centred as well if
+    it is mostly filled, which at most doubles its values.
+    """
+    squares, filled = mean_squares(x), np.bincount(x.indices, minlength=x.shape[1]) > len(x) / 2
+    mean = np.where((squares > 1 + 1e-9) & filled, x.mean(0), 0)
+    around = np.bincount(x.indices, (x.data - mean[x.indices]) ** 2, x.shape[1])
+    around += (len(x) - np.bincount(x.indices, minlength=x.shape[1])) * mean**2
+    varies = around > 1e-20 * len(x) * squares
+    return mean, np.where((squares > 1 + 1e-9) & varies, np.sqrt(around / len(x)), 1)
+
+
+def scaled(x: Any, mean: np.ndarray, scale: np.ndarray) -> Any:
+    """(x − mean) / scale, as a sparse matrix."""
+    rows = Rows(x - Rows(np.ones((len(x), 1))) @ Rows(mean[None]))
+    rows.data /= scale[rows.indices]
+    return rows
+
+
 def sparse_l2(x: Any) -> float:
     """Each weight is seldom used, so the usual penalty would leave little but the bias."""
-    return one_digit(1e-3 * mean_sq_norm(x))
+    return one_digit(1e-3 * mean_squares(x).clip(max=1).sum())
 
 
 def sparse_lr(student: Student, x: Any) -> float:

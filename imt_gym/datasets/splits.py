@@ -66,11 +66,16 @@ def as_inputs(name: str, x: Any) -> np.ndarray:
 def standardize(xs: Splits, ys: Splits, regression: bool) -> Scaler:
     """Scale every split in place, by the training split's statistics.
 
-    An image is scaled as a whole: a pixel that is rarely lit would blow up on its own. So would a
-    sparse feature, and those are left as they are.
+    An image is scaled as a whole: a pixel that is rarely lit would blow up on its own.
     """
-    features, mean, scale = math.prod(xs["train"].shape[1:]), np.zeros(1), np.ones(1)
-    if not is_sparse(xs["train"]):
+    features = math.prod(xs["train"].shape[1:])
+    if is_sparse(xs["train"]):
+        from imt_gym.datasets import sparse
+
+        mean, scale = sparse.statistics(xs["train"])
+        if mean.any() or (scale != 1).any():
+            xs |= {split: sparse.scaled(x, mean, scale) for split, x in xs.items()}
+    else:
         train = xs["train"].reshape(-1, features if xs["train"].ndim == 2 else 1)
         mean, constant = train.mean(0), train.min(0) == train.max(0)
         for x in xs.values():

@@ -21,7 +21,7 @@ from imt_gym.datasets.checks import (
 )
 from imt_gym.datasets.prepare import Choices, table_fields, task_fields
 from imt_gym.datasets.rates import mean_sq_norm
-from imt_gym.datasets.source import Source
+from imt_gym.datasets.source import Reading, Source
 from imt_gym.datasets.splits import Scaler, as_inputs
 from imt_gym.datasets.target import Target
 from imt_gym.datasets.task_file import read_task, task_arrays
@@ -137,6 +137,8 @@ class Task:
         categorical: str | Sequence[str] = (),
         header: bool | None = None,
         decimal: str | None = None,
+        encoding: str | None = None,
+        sheet: str | None = None,
         **choices: Unpack[Choices],
     ) -> Task:
         """A task from a table, with a fifth of it kept to test on.
@@ -149,9 +151,12 @@ class Task:
             header: False if the file has none, and its columns are 0, 1, 2 and so on. True if its
                 names are numbers.
             decimal: The decimal mark of numbers that could have either, "." or ",".
+            encoding: That of a text file that is not UTF-8, such as "cp1251" or "shift_jis".
+            sheet: The name of a workbook's sheet. By default, the first that names the target.
             choices: See `imt_gym.datasets.prepare.Choices`.
         """
-        return Task(**table_fields(table, target, drop, categorical, header, decimal, choices))
+        reading = Reading(target, header, encoding, sheet)
+        return Task(**table_fields(table, reading, drop, categorical, decimal, choices))
 
     @staticmethod
     def load(path: str | PathLike[str], student: Student | Module | None = None) -> Task:

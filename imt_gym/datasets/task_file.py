@@ -19,6 +19,7 @@ from imt_gym.datasets.splits import Scaler, sample_of
 from imt_gym.datasets.target import Target
 from imt_gym.errors import TeachingError, check_choice
 from imt_gym.students import STUDENTS, Mlp, as_model, make_student
+from imt_gym.torch_modes import outside_callers_modes
 
 FORMAT_VERSION = 2
 DATA = ("x_train", "y_train", "x_test", "y_test", "x_val", "y_val", "w0")
@@ -59,6 +60,7 @@ def task_arrays(task: Mapping[str, Any]) -> dict[str, Any]:
     return {**fields, **task["scaler"]._asdict(), **described}
 
 
+@outside_callers_modes
 def read_task[T](path: str | PathLike[str], student: Any, build: Callable[..., T]) -> T:
     """`build`, called with the fields of the file's task."""
     arrays: Any = read_arrays(path)

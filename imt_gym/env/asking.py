@@ -82,4 +82,5 @@ def _questions(lesson: Lesson, state: State, rows: Array) -> Array:
     drawn = Draw(lesson.data, state.task, rows[: lesson.questions]).x
     if state.taught is None or lesson.config.ask == "drawn":
         return drawn
-    return namespace(drawn).concatenate((state.taught.x + 0 * drawn[:, :1], drawn), 1)
+    taught = state.taught.x[: len(drawn)]  # without Perturb's shift, which is no input
+    return namespace(drawn).concatenate((taught + 0 * drawn[:, :1], drawn), 1)

@@ -13,6 +13,7 @@ from imt_gym.env.base import BaseEnv
 from imt_gym.env.episodes import Episodes
 from imt_gym.errors import TeachingError
 from imt_gym.observations import observation_space
+from imt_gym.torch_modes import outside_callers_modes
 
 
 class TeachingVecEnv(BaseEnv, VecEnv):
@@ -33,6 +34,7 @@ class TeachingVecEnv(BaseEnv, VecEnv):
         self._shortened = np.zeros(num_envs, bool)
         self._opened = time.time()
 
+    @outside_callers_modes
     def reset(self) -> np.ndarray:
         episodes, everyone = self.episodes, np.arange(self.num_envs)
         episodes.reset(self._seeds, options=self._merged_options())
@@ -49,6 +51,7 @@ class TeachingVecEnv(BaseEnv, VecEnv):
     def step_async(self, actions: np.ndarray) -> None:
         self._actions = actions
 
+    @outside_callers_modes
     def step_wait(self) -> tuple[np.ndarray, np.ndarray, np.ndarray, list[dict[str, Any]]]:
         episodes = self.episodes
         rewards = to_numpy(self._step(self._actions))

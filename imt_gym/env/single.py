@@ -12,6 +12,7 @@ from imt_gym.env.base import METADATA, BaseEnv
 from imt_gym.env.episodes import Episodes
 from imt_gym.errors import TeachingError
 from imt_gym.observations import observation_space
+from imt_gym.torch_modes import outside_callers_modes
 
 
 class TeachingEnv(BaseEnv, gym.Env[np.ndarray, Any]):
@@ -19,11 +20,13 @@ class TeachingEnv(BaseEnv, gym.Env[np.ndarray, Any]):
 
     metadata = METADATA
 
+    @outside_callers_modes
     def __init__(self, render_mode: str | None = None, **options: Any) -> None:
         self._open(Episodes.from_options(1, None, **options), render_mode)
         self.observation_space = observation_space(self.episodes.lesson)
         self.action_space = self.episodes.lesson.capability.space()
 
+    @outside_callers_modes
     def reset(
         self, *, seed: int | None = None, options: dict[str, Any] | None = None
     ) -> tuple[np.ndarray, dict[str, Any]]:
@@ -32,6 +35,7 @@ class TeachingEnv(BaseEnv, gym.Env[np.ndarray, Any]):
         super().reset(seed=None if seed is None else int(seed))
         return self._observation(), {}
 
+    @outside_callers_modes
     def step(self, action: Any) -> tuple[np.ndarray, float, bool, bool, dict[str, Any]]:
         episodes = self.episodes
         if episodes.any_ended:

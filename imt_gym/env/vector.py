@@ -13,6 +13,7 @@ from imt_gym.env.base import METADATA, BaseEnv
 from imt_gym.env.episodes import Episodes, Seeds
 from imt_gym.errors import TeachingError, check_choice
 from imt_gym.observations import observation_space, observe
+from imt_gym.torch_modes import outside_callers_modes
 
 
 class TeachingVectorEnv(BaseEnv, VectorEnv[Array, Array, Array]):
@@ -20,6 +21,7 @@ class TeachingVectorEnv(BaseEnv, VectorEnv[Array, Array, Array]):
 
     metadata = METADATA | {"autoreset_mode": AutoresetMode.NEXT_STEP}
 
+    @outside_callers_modes
     def __init__(
         self,
         num_envs: int = 1,
@@ -43,6 +45,7 @@ class TeachingVectorEnv(BaseEnv, VectorEnv[Array, Array, Array]):
         # Its bounds are as large as several observations, and most learners never read them.
         return batch_space(self.single_observation_space, self.num_envs)
 
+    @outside_callers_modes
     def reset(
         self, *, seed: Seeds = None, options: dict[str, Any] | None = None
     ) -> tuple[Array, dict[str, Any]]:
@@ -59,6 +62,7 @@ class TeachingVectorEnv(BaseEnv, VectorEnv[Array, Array, Array]):
             super().reset(seed=seed)
         return self.episodes.observe(), {}
 
+    @outside_callers_modes
     def step(self, actions: Array) -> tuple[Array, Array, Array, Array, dict[str, Any]]:
         episodes = self.episodes
         waiting = self._waiting() if episodes.any_ended else None

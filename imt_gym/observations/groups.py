@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 import imt_gym.observations.outputs as outputs
-from imt_gym.arrays import Array, namespace, norm, tensor
+from imt_gym.arrays import Array, namespace, norm, tensor, within
 from imt_gym.classroom import Lesson, Moment, scoring
 from imt_gym.classroom.draw import Draw
 from imt_gym.classroom.scoring import greedy_goal, inner_products
@@ -221,7 +221,7 @@ def observe(moment: Moment) -> Array:
     lesson, weights = moment.lesson, moment.state.weights
     columns = [FEATURES[name].compute(moment) for name in lesson.features] or [weights[:0]]
     if lesson.rule.weight_limit:
-        columns = [namespace(weights).concatenate(columns).clip(-LIMIT, LIMIT)]
+        columns = [within(namespace(weights).concatenate(columns), LIMIT)]
     if isinstance(weights, np.ndarray):
         return np.concatenate(columns, dtype=np.float32).T
     return tensor(namespace(weights).concatenate(columns)).float().T

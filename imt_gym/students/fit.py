@@ -1,5 +1,7 @@
 """Finding the target weights w*."""
 
+from typing import Any
+
 import numpy as np
 
 from imt_gym.arrays import is_sparse, shared
@@ -15,11 +17,12 @@ def fit_target(
     """w* for inputs (M, D) and labels (M, K), and the buffers (Q,) that a module has there."""
     if isinstance(student, Linear):
         return _minimise(student, x, y, l2), None
+    size = max(float(np.sqrt(np.mean(y**2))), np.abs(w0).max(), 1)
     # Outliers can make a network diverge on regression, at a rate that suits other data.
     for rate in lr * 0.3 ** np.arange(12):
         with np.errstate(all="ignore"):
             w_star, buffers = _train_from_start(student, x, y, w0, float(rate), l2)
-        if np.abs(w_star - w0).max() < 100:
+        if np.abs(w_star - w0).max() < 100 * size:
             break
     return w_star, buffers
 
@@ -30,12 +33,8 @@ def _minimise(student: Linear, x: np.ndarray, y: np.ndarray, l2: float) -> np.nd
     The search runs in whitened coordinates, so unscaled or collinear features do not slow it.
     """
     from scipy.optimize import minimize
-    from scipy.sparse import eye_array
 
-    # Sparse inputs are too wide to whiten.
-    whiten = (
-        eye_array(x.shape[1] + student.bias) if is_sparse(x) else _whitening(x, student.bias, l2)
-    )
+    whiten = _shrinking(x, student.bias) if is_sparse(x) else _whitening(x, student.bias, l2)
     k = student.loss.outputs
     places = by_output(k, student.features, student.size)
 
@@ -57,6 +56,14 @@ def _minimise(student: Linear, x: np.ndarray, y: np.ndarray, l2: float) -> np.nd
     start = np.zeros(k * whiten.shape[1])
     best = minimize(objective, start, jac=True, method="L-BFGS-B", options=tight).x
     return student.centred(weights(best))[:, 0]
+
+
+def _shrinking(x: Any, bias: bool) -> Any:
+    """Sparse inputs are too wide to whiten, so this only brings large columns down to size."""
+    from scipy.sparse import diags_array
+
+    sizes = np.sqrt(x.power(2).mean(0)).clip(1)
+    return diags_array(1 / np.append(sizes, np.ones(int(bias))))
 
 
 def _whitening(x: np.ndarray, bias: bool, l2: float) -> np.ndarray:

@@ -2,6 +2,7 @@
 
 import copy
 import warnings
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -53,7 +54,7 @@ def prepared(module: nn.Module, x: np.ndarray) -> tuple[nn.Module, Signature]:
     def tried(inputs: np.ndarray, kind: torch.dtype) -> Tensor | None:
         try:
             with torch.no_grad():
-                return logits(module.eval()(torch.tensor(inputs, dtype=kind)), len(x))
+                return logits(_flagged(module)(torch.tensor(inputs, dtype=kind)), len(x))
         except Exception as error:  # the user's code may raise anything
             errors.append(error)
             return None
@@ -72,6 +73,46 @@ def prepared(module: nn.Module, x: np.ndarray) -> tuple[nn.Module, Signature]:
     for part, training in zip(module.modules(), modes, strict=True):
         part.training = training
     return module, Signature(x.shape[1:], input_dtype, dtype, output.shape[1])
+
+
+def _flagged(module: nn.Module) -> nn.Module:
+    """In evaluation mode by its flags alone, with none of a layer's own `train` run."""
+    for part in module.modules():
+        part.training = False
+    return module
+
+
+def _evaluated(module: nn.Module) -> nn.Module:
+    return module.eval()
+
+
+def evaluation_switch(module: nn.Module, x: Tensor) -> Callable[[nn.Module], nn.Module]:
+    """How to put a copy in evaluation mode, such that its outputs still follow its weights.
+
+    LoRA's `eval()` folds the trainable weights into frozen ones, and ignores them from then on.
+    """
+    kinds = {type(part) for part in module.modules()}
+    if all(kind.train is nn.Module.train and kind.eval is nn.Module.eval for kind in kinds):
+        return _evaluated
+
+    def outputs_once_moved(twin: nn.Module, then: Callable[[nn.Module], nn.Module]) -> Tensor:
+        torch.default_generator.manual_seed(0)
+        for parameter in filter(lambda p: p.requires_grad, twin.parameters()):
+            parameter.add_(0.05 * torch.randn_like(parameter))
+        return logits(then(twin)(x.clone()), len(x))
+
+    with torch.no_grad(), torch.random.fork_rng([]):
+        wanted = outputs_once_moved(copy.deepcopy(module), _evaluated)
+        for switch in (_evaluated, _flagged):
+            twin = switch(copy.deepcopy(module))
+            twin(x.clone())  # it may keep what it derives on its first call
+            found = outputs_once_moved(twin, lambda twin: twin)
+            if (found - wanted).abs().max() <= 1e-3 * wanted.abs().max():
+                return switch
+    raise TeachingError(
+        "In evaluation mode the module keeps something that it derived from its weights, so its "
+        "scores would not follow its training. Derive that in forward(), on every call."
+    )
 
 
 def _copied(module: nn.Module) -> nn.Module:
@@ -120,6 +161,12 @@ def behaviour(module: nn.Module, x: Tensor) -> Behaviour:
     before = {name: (b, b._version, b.clone()) for name, b in module.named_buffers()}
     if any(getattr(part, "max_norm", None) and embeds(part) for part in module.modules()):
         raise TeachingError("An embedding's max_norm changes weights between updates. Unset it.")
+    with torch.enable_grad(), torch.random.fork_rng([]):
+        if not logits(copy.deepcopy(module)(x.clone()), len(x)).requires_grad:
+            raise TeachingError(
+                "The module's outputs do not depend on its trainable weights. If eval() has merged "
+                "them into frozen ones, as LoRA's does, call .train() on it first."
+            )
     with torch.no_grad(), torch.random.fork_rng([]):
         for parameter in module.parameters():  # a last layer of zeros would hide everything
             parameter.add_(0.05 * torch.randn_like(parameter))

@@ -16,6 +16,7 @@ from imt_gym.students.inspection import (
     logits,
     prepared,
 )
+from imt_gym.torch_modes import outside_callers_modes
 
 ROWS_AT_ONCE = 256
 """Without gradients, a large batch goes through in pieces that stay in the cache."""
@@ -48,6 +49,7 @@ class Model:
     def gives_probabilities(self) -> bool:
         return gives_probabilities(self.module, self.sample)
 
+    @outside_callers_modes
     @torch.no_grad()
     def __call__(self, x: np.ndarray) -> np.ndarray:
         module, kind = copy.deepcopy(self.module).eval(), self.signature.input_dtype

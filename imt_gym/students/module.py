@@ -12,21 +12,25 @@ import torch
 from torch import Tensor, nn
 from torch.func import jvp, vjp, vmap
 
-from imt_gym.arrays import Array, from_torch, is_tensor, tensor, to_numpy
+from imt_gym.arrays import Array, from_torch, is_tensor, tensor, to_numpy, within
 from imt_gym.errors import TeachingError
 from imt_gym.needs import NEEDS
 from imt_gym.students.base import Carried, Properties
 from imt_gym.students.inspection import (
     behaviour,
+    evaluation_switch,
     input_gain,
     last_layer,
 )
 from imt_gym.students.losses import Loss
 from imt_gym.students.model import ROWS_AT_ONCE, Model, WorkingCopy
 from imt_gym.students.unrolling import unrollable
+from imt_gym.torch_modes import outside_callers_modes
 
 FEW_EXAMPLES = 8
 """Below this many for each student, `vmap` over the students beats a loop."""
+OUTPUT_LIMIT = 1e15
+"""The outputs of a module that has diverged stop here, so that its loss stays finite."""
 
 
 class ModuleStudent:
@@ -48,6 +52,7 @@ class ModuleStudent:
                 f"The module has {signature.outputs} outputs, but these labels need {loss.outputs}."
             )
         self.behaviour = behaviour(model.module, model.sample)
+        self.evaluating = evaluation_switch(model.module, model.sample)
         self.input_gain = input_gain(model.module, model.sample)
         self.last_layer = last_layer(model.module, model.sample)
         self._copies: dict[tuple[torch.device, bool], WorkingCopy] = {}
@@ -109,7 +114,9 @@ class ModuleStudent:
         if (device, training) not in self._copies:
             module = copy.deepcopy(self.model.module).to(device)
             made = WorkingCopy(
-                module if training else module.eval(), self.behaviour.buffers, self.model.signature
+                module if training else self.evaluating(module),
+                self.behaviour.buffers,
+                self.model.signature,
             )
             self._copies[device, training] = made
         return self._copies[device, training]
@@ -137,6 +144,7 @@ class ModuleStudent:
 class ModuleForward:
     """With `training`, it keeps the graph, so that an observation and a step share one pass."""
 
+    @outside_callers_modes
     def __init__(
         self, student: ModuleStudent, weights: Array, x: Array, carried: Carried, training: bool
     ) -> None:
@@ -149,17 +157,19 @@ class ModuleForward:
         self.buffers: list[Tensor] = []
         self.unrolled = torch.is_grad_enabled() and any(part.requires_grad for part in self.inputs)
         if self.jacobians and x.shape[1] < FEW_EXAMPLES and self.count > 2:
-            self.outputs = self._vectorised(self._call)
+            outputs = self._vectorised(self._call)
         else:
             graph = training or self.unrolled
-            outputs = [self._one_student(i, graph, training) for i in range(self.count)]
-            self.outputs = self._returned(torch.stack(outputs))
+            each = [self._one_student(i, graph, training) for i in range(self.count)]
+            outputs = self._returned(torch.stack(each))
+        self.outputs = within(outputs, OUTPUT_LIMIT)
 
     def carry(self) -> Carried:
         """What the students carry on once this pass has taught them."""
         buffers, seeds = self.carried
         return self._returned(torch.stack(self.buffers)) if self.buffers else buffers, seeds + 1
 
+    @outside_callers_modes
     def gradient(self, residual: Array) -> Array:
         by_student = tensor(residual).swapaxes(0, 2)
         if self.jacobians and not self.graphs:
@@ -176,6 +186,7 @@ class ModuleForward:
             pieces += [part.to_dense().reshape(-1) for part in parts]
         return self._returned(torch.cat(pieces).view(self.count, -1))
 
+    @outside_callers_modes
     def last_inputs(self) -> Array:
         """From a pass of their own, without gradients."""
         layer, seen = self.working.module.get_submodule(self.student.last_layer or ""), []
@@ -232,6 +243,7 @@ class ModuleForward:
         pull_back = vjp(lambda u: self._call(u, x), w)[1]
         return pull_back(r.sum(0, keepdim=True) if len(x) == 1 else r)[0]
 
+    @outside_callers_modes
     def _vectorised(self, function: Callable[..., Tensor], *more: Array) -> Array:
         """Map `function` over the last axis of the weights, the inputs and `more`."""
         if not self.jacobians:

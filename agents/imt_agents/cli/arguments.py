@@ -42,6 +42,10 @@ class TaskArguments:
     """False if the table has none; its columns are then 0, 1, 2 and so on."""
     decimal: Annotated[str | None, tyro.conf.arg(metavar="MARK")] = None
     """The decimal mark, . or , where the table's numbers leave it in doubt."""
+    encoding: Name = None
+    """The encoding of a text file that is not UTF-8, such as cp1251 or shift_jis."""
+    sheet: Name = None
+    """The workbook's sheet to read. By default, the first that names the target."""
 
     def load(self) -> Task | str | None:
         """A table is made into a task here, saying what was chosen."""

@@ -10,6 +10,7 @@ from imt_agents.evaluation.result import CURVES, Deferred
 from imt_gym import Batch
 from imt_gym.arrays import Array, contiguous, to_numpy
 from imt_gym.classroom import Lesson, State
+from imt_gym.datasets.sampling import OTHER, groups_of, set_aside
 from imt_gym.observations import in_output_space
 from imt_gym.students import Loss
 from imt_gym.students.base import run
@@ -46,9 +47,11 @@ class Curves:
     def _sample(self, split: str, size: int) -> Batch:
         data = self.lesson.data
         splits = [(getattr(t, f"x_{split}"), getattr(t, f"y_{split}")) for t in data.tasks]
-        count = len(splits[0][0])
-        rows = np.random.default_rng(0).choice(count, min(count, size), replace=False)
-        return data.stack([(x[rows], y[rows]) for x, y in splits])
+        if len(splits[0][0]) <= size:
+            return data.stack(splits)
+        groups = [groups_of(y, self.lesson.loss.classes) for _, y in splits]
+        chosen = [np.resize(set_aside(each, size, OTHER), size) for each in groups]
+        return data.stack([(x[rows], y[rows]) for (x, y), rows in zip(splits, chosen, strict=True)])
 
     def note(self, state: State) -> Point:
         """A point of the curves. It is measured when first called for, if there is room to wait."""

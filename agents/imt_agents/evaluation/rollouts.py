@@ -21,6 +21,7 @@ from imt_gym.arrays import Array, to_numpy
 from imt_gym.classroom import Lesson, Moment, scoring
 from imt_gym.env.episodes import Episodes
 from imt_gym.errors import check_count
+from imt_gym.torch_modes import outside_callers_modes
 
 FLOATS_AT_ONCE = 3_000_000
 MAX_RECORDED = 200_000_000
@@ -58,6 +59,7 @@ def scoring_seconds(teacher: Teacher, setup: EnvSetup, episodes: int) -> float:
     return seconds_per_step(teacher, setup, students) * episodes * setup.lesson.steps
 
 
+@outside_callers_modes
 @one_torch_thread()
 def run_episodes(
     teacher: Teacher,

@@ -13,6 +13,8 @@ from imt_gym.arrays import to_numpy
 from imt_gym.students.optimizers import SCHEDULES
 
 MOST_DOUBLINGS, FASTEST = 16, 1e6
+LEVEL = 0.02
+"""Returns that differ by less than this share count as level ground."""
 
 
 def setup_for(teacher: object, setup: EnvSetup) -> EnvSetup:
@@ -44,13 +46,32 @@ def at_best_rate(setup: EnvSetup) -> EnvSetup:
         returns = sum(episodes.step(AS_DRAWN) for _ in range(lesson.steps))
         return float(np.nan_to_num(to_numpy(returns).mean(), nan=-np.inf))
 
-    best, own = {}, lesson.config.schedule
-    doublings = 0.0
-    for schedule in dict.fromkeys((own, *(["cosine"] if real else SCHEDULES))):
+    first, *others = dict.fromkeys((lesson.config.schedule, *(["cosine"] if real else SCHEDULES)))
+    doublings = _climbed(partial(worth, first), _surveyed(partial(worth, first)), 1)
+    best = {first: doublings}
+    for schedule in others:
         doublings = best[schedule] = _climbed(partial(worth, schedule), doublings, 1)
     schedule = max(best, key=lambda schedule: worth(schedule, best[schedule]))
     doublings = _climbed(partial(worth, schedule), best[schedule], 0.5)
     return setup.vary(lr=rate(doublings), schedule=schedule)
+
+
+def _surveyed(worth: Callable[[float], float]) -> float:
+    """The best of every second doubling. A rate far too low or too high changes nothing, so the
+    search goes on over level ground, and ends only after two rates that are clearly worse.
+    """
+    best = 0
+    for way in (2, -2):
+        worse = 0
+        for place in range(way, way * (MOST_DOUBLINGS // 2 + 1), way):
+            if worth(place) > worth(best):
+                best, worse = place, 0
+            worse += worth(place) < worth(best) - LEVEL * abs(worth(best))
+            if worse == 2:
+                break
+        if worth(best) > worth(0) + LEVEL * abs(worth(0)):
+            break
+    return best
 
 
 def _climbed(worth: Callable[[float], float], place: float, stride: float) -> float:

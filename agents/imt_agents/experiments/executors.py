@@ -8,6 +8,7 @@ import zipfile
 from collections.abc import Callable, Iterator
 from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor, as_completed
 from concurrent.futures.process import BrokenProcessPool
+from importlib.metadata import version
 from pathlib import Path
 
 import joblib
@@ -121,9 +122,16 @@ def _on_ray(jobs: list[Job], address: str) -> Finished:
         ray.init(address, log_to_driver=False, logging_level=logging.ERROR)
     except (ConnectionError, ValueError) as error:
         raise TeachingError(f"There is no Ray cluster at {address}: {error}") from error
+    except RuntimeError as error:
+        raise TeachingError(
+            f"The Ray cluster at {address} refused this driver. Both need the same versions of "
+            f"Python and Ray. {' '.join(str(error).split())}"
+        ) from error
+    ours = version("imt-gym")
     try:
-        remote = ray.remote(num_cpus=1, max_retries=TRIES - 1)(run_job)
-        waiting = {remote.options(num_gpus=job.gpus).remote(job, True): job for job in jobs}
+        # A process is never used twice, since a job leaves its imports and hooks in it.
+        remote = ray.remote(num_cpus=1, max_calls=1, max_retries=TRIES - 1)(_on_node)
+        waiting = {remote.options(num_gpus=job.gpus).remote(job, ours): job for job in jobs}
         while waiting:
             (ready,), _ = ray.wait(list(waiting))
             job = waiting.pop(ready)
@@ -133,3 +141,9 @@ def _on_ray(jobs: list[Job], address: str) -> Finished:
                 yield job, f"{type(error).__name__}: {str(error).strip().splitlines()[-1]}"
     finally:
         ray.shutdown()
+
+
+def _on_node(job: Job, drivers: str) -> Files | str:
+    if (own := version("imt-gym")) != drivers:
+        return f"A node has imt-gym {own}, and the driver {drivers}. Install the same on each."
+    return run_job(job, remote=True)

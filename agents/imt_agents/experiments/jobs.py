@@ -8,11 +8,9 @@ import hashlib
 import json
 import os
 import re
-import sys
 import tempfile
 from dataclasses import dataclass, field, fields
 from functools import cached_property, partial
-from importlib.util import source_from_cache
 from pathlib import Path
 from typing import Any
 
@@ -20,20 +18,19 @@ import numpy as np
 
 from imt_agents.env_setup import EnvSetup
 from imt_agents.evaluation.result import Result
+from imt_agents.experiments.inputs import Reads, libraries
 from imt_agents.experiments.tracking import Tracker
 from imt_agents.runs.folder import BASELINES, is_drawn
 from imt_agents.seeds import Purpose
-from imt_agents.teachers.importing import LIBRARY_FOLDERS
 from imt_agents.teachers.registry import TEACHERS, source_file, teacher_class
 from imt_gym import Task
 from imt_gym.datasets.task_file import task_arrays
-from imt_gym.files import RECORDS, atomic_write, checksum
+from imt_gym.files import RECORDS, atomic_write, checksum, keep_aside
 
 Files = dict[str, bytes]
 SCORES = "scores.npz"
 RECORD = f"{RECORDS}/job.json"
 """The files that a job wrote, and a checksum of each that it read."""
-SYSTEM_FOLDERS = ("/proc/", "/sys/", "/dev/")
 
 
 @dataclass
@@ -98,9 +95,7 @@ def run_job(job: Job, remote: bool = False) -> Files | str:
     from threadpoolctl import threadpool_limits
 
     os.environ["LOKY_MAX_CPU_COUNT"] = "1"  # the other cores have jobs of their own
-    read: set[str] = set()
-    if not remote:
-        sys.addaudithook(partial(_note_reading, read))
+    reads = Reads()
     try:
         # One thread, so that sums come out the same on every worker.
         with tempfile.TemporaryDirectory() as scratch, threadpool_limits(1):
@@ -109,7 +104,10 @@ def run_job(job: Job, remote: bool = False) -> Files | str:
             files = {path.relative_to(folder).as_posix(): path.read_bytes() for path in paths}
     except Exception as error:  # a user's teacher may raise anything; the other jobs go on
         return f"{type(error).__name__}: {error}"
-    record = {"inputs": {} if remote else _inputs(read), "files": list(files)}
+    # The driver cannot see a node's libraries. It runs a job again if it cannot see its files.
+    inputs = reads.users_files() | ({} if remote else libraries())
+    written = {name: hashlib.sha256(content).hexdigest() for name, content in files.items()}
+    record = {"inputs": inputs, "files": list(files), "checksums": written}
     return files | {RECORD: json.dumps(record).encode()}
 
 
@@ -123,8 +121,12 @@ def is_finished(folder: Path) -> bool:
 
 def store(folder: Path, files: Files) -> None:
     """Replace a job's own files. The scores go last: they are what marks it as finished."""
-    for name in [SCORES, *_record(folder)["files"]]:
-        (folder / name).unlink(missing_ok=True)
+    record = _record(folder)
+    for name in [SCORES, *record["files"]]:
+        path, written = folder / name, record.get("checksums", {}).get(name)
+        if written and path.is_file() and checksum(path) != written:
+            keep_aside(path)
+        path.unlink(missing_ok=True)
     for name in list(files):  # one job's lines for the baselines serve them all
         top, _, rest = name.partition("/")
         if top == BASELINES and is_drawn(folder, rest.partition("/")[0]):
@@ -137,26 +139,6 @@ def store(folder: Path, files: Files) -> None:
 def _record(folder: Path) -> Any:
     path = folder / RECORD
     return json.loads(path.read_bytes()) if path.exists() else {"inputs": {}, "files": []}
-
-
-def _note_reading(read: set[str], event: str, arguments: tuple[Any, ...]) -> None:
-    if event == "open" and isinstance(arguments[0], str | os.PathLike):
-        writes = arguments[2] & (os.O_WRONLY | os.O_RDWR)
-        read.update(() if writes else [os.path.abspath(arguments[0])])  # noqa: PTH100
-
-
-def _inputs(opened: set[str]) -> dict[str, str]:
-    """A checksum of each file of the user's that was imported or read, and of each library."""
-    files = {source_from_cache(file) if "__pycache__" in file else file for file in opened.copy()}
-    files = {file for file in files if not file.startswith((*LIBRARY_FOLDERS, *SYSTEM_FOLDERS))}
-    for name, module in sys.modules.copy().items():
-        file = getattr(module, "__dict__", {}).get("__file__") or ""
-        if not name.endswith("main__") and not file.startswith(LIBRARY_FOLDERS):
-            files.add(file)
-        elif "." not in name and file:  # a library's folder of metadata is named by its version
-            files.update(map(str, Path(file).parents[1].glob(f"{name}-*.dist-info/METADATA")))
-            files.add(file)
-    return {file: checksum(Path(file)) for file in sorted(files) if Path(file).is_file()}
 
 
 def _train_and_score(job: Job, scratch: Path, remote: bool) -> Path:

@@ -26,7 +26,7 @@ from imt_agents.protocol import Saveable
 from imt_agents.teachers.importing import beside
 from imt_gym import TeachingError
 from imt_gym.datasets.builtin import TASKS
-from imt_gym.files import RECORDS, atomic_write
+from imt_gym.files import RECORDS, atomic_write, checksum, claim, withdraw
 from imt_gym.students import STUDENTS
 
 FORMAT_VERSION = 1
@@ -111,7 +111,7 @@ class RunFolder:
     def withdraw_result(self) -> None:
         """Remove the scores of a teacher that is about to change."""
         for name in ("result.json", "curves.png"):
-            (self.path / name).unlink(missing_ok=True)
+            withdraw(self.path / name)
 
     def own_student(self, options: dict[str, Any]) -> dict[str, Any]:
         """The `task` of `options`, if the run's student is the user's code, which no file holds."""
@@ -145,13 +145,17 @@ class RunFolder:
     def checkpoint(self, teacher: Saveable, progress: Progress) -> None:
         """Save the teacher as `progress.last`. Writing progress.json is what makes it count."""
         folder = self.path / "checkpoints" / str(progress.last)
-        shutil.rmtree(folder, ignore_errors=True)  # a killed run may have left half of one
-        folder.mkdir(parents=True)
-        teacher.save(folder)
+        draft = folder.with_name(".draft")
+        shutil.rmtree(draft, ignore_errors=True)  # a killed run may have left half of one
+        draft.mkdir(parents=True)
+        teacher.save(draft)
+        withdraw(folder, self.path)
+        claim(folder, checksum(draft), home=self.path)
+        draft.rename(folder)
         write_json(self.path / "progress.json", progress._asdict())
         for other in folder.parent.iterdir():
             if other.name.isdigit() and int(other.name) not in (progress.last, progress.best):
-                shutil.rmtree(other, ignore_errors=True)
+                withdraw(other, self.path)
 
     def restore(self, teacher: Saveable, which: str) -> None:
         progress = self.progress()

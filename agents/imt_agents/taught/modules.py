@@ -78,11 +78,11 @@ def as_module(model: Any, weights: np.ndarray) -> nn.Module:
 
 def taught_module(student: Any, weights: np.ndarray, carried: Carried) -> nn.Module:
     """A copy of a module student's module, with these weights and the buffers that it carried."""
-    module: nn.Module = copy.deepcopy(student.model.module).eval()
+    module: nn.Module = copy.deepcopy(student.model.module)
     vector_to_parameters(torch.tensor(weights), (p for p in module.parameters() if p.requires_grad))
     for name, values in student.named_buffers(carried[0].T).items():
         module.get_buffer(name).copy_(torch.tensor(values[0]))
-    return module
+    return module.eval()  # last, since LoRA's layers merge their weights here
 
 
 def with_state(module: nn.Module, state: dict[str, np.ndarray]) -> nn.Module:

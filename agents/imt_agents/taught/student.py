@@ -109,7 +109,12 @@ class TaughtStudent:
             last, (*_, mean, scale) = LinearRegression(), self.encoder.scaler
             last.coef_, last.intercept_ = matrix[0] * scale, bias[0] * scale + mean
         last.n_features_in_ = self.model.features
-        return Pipeline([("encode", FunctionTransformer(self.encoder)), ("student", last)])
+        first = FunctionTransformer(self.encoder, feature_names_out=self.encoder.feature_names)
+        names = [column.name for column in self.encoder.source.columns]
+        first.n_features_in_ = len(names) or self.model.features
+        if names:
+            first.feature_names_in_ = np.array(names, object)
+        return Pipeline([("encode", first), ("student", last)])
 
     def save(self, path: str | PathLike[str]) -> None:
         """Write an .npz of plain arrays, for `imt_agents.load_student`."""

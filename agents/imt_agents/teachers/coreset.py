@@ -7,6 +7,7 @@ from imt_agents.teachers.baselines import Scripted
 from imt_agents.teachers.common.shares import apportion, class_rows
 from imt_gym import Spec, View
 from imt_gym.classroom.history import gumbel
+from imt_gym.datasets.sampling import generator
 from imt_gym.errors import check_count
 from imt_gym.students import Linear
 from imt_gym.students.fit import fit_target
@@ -57,7 +58,7 @@ def _representatives(
 
     The rows nearest the centres are too typical: they make a rare class look easy to tell apart.
     """
-    some = np.random.default_rng(0).permutation(len(x))[:SAMPLE]
+    some = generator().permutation(len(x))[:SAMPLE]
     fit = fit_target(
         student, x[some].astype(float), y[some].astype(float), student.start(), 0, 0.01
     )

@@ -6,6 +6,7 @@ import sys
 import sysconfig
 from collections.abc import Iterator
 from contextlib import contextmanager
+from importlib.util import module_from_spec, spec_from_file_location
 from pathlib import Path
 from types import ModuleType
 from typing import Any
@@ -40,8 +41,9 @@ def import_source(source: str) -> ModuleType:
     path = Path(source).resolve()
     if not path.is_file():
         raise TeachingError(f"There is no teacher file at {source}.")
-    module = ModuleType(f"imt_teacher_{path.stem}_{len(_neighbours)}")
-    module.__file__ = str(path)
+    spec = spec_from_file_location(f"imt_teacher_{path.stem}_{len(_neighbours)}", path)
+    assert spec is not None
+    module = module_from_spec(spec)
     sys.modules[module.__name__], _neighbours[module.__name__] = module, (path.parent, {})
     with beside(module):
         exec(compile(path.read_bytes(), path, "exec"), vars(module))

@@ -5,6 +5,7 @@ import os
 import time
 import warnings
 from collections.abc import Callable
+from functools import partial
 
 import numpy as np
 import torch
@@ -32,8 +33,10 @@ from imt_gym.classroom import Lesson
 from imt_gym.datasets import load_tasks
 from imt_gym.errors import check_choice, check_count, check_flag, check_number
 from imt_gym.students import Linear
+from imt_gym.students.losses import class_shares
 
 MAX_DEFAULT_SIZE, COPIES = 200, 5
+LONG_STEP, SHORT_STEP = 0.3, 0.05
 STEADY = 1.5
 """The most that lr·‖x‖² may be for least squares. At 2, errors swing and never shrink."""
 
@@ -118,15 +121,18 @@ def distil(
             return measure(lesson, made, places, real, student_steps, start)
 
         # Gradients from ever new starts, or through a deep network, are too noisy for long steps.
-        rate = 0.05 if fresh or source.student.kind == "module" else 0.3
-        x, y = _optimise(lesson, x, y, learn, updates, rate, objective)
+        rate = SHORT_STEP
+        if not fresh and source.student.kind != "module":
+            trial = partial(_optimise, lesson, x, y, learn, objective, -(-updates // 10))
+            rate = _better_rate(trial, objective)
+        x, y = _optimise(lesson, x, y, learn, objective, updates, rate)
     soft = learn != "inputs" and method != "real"
     if not soft and abs(places / size - np.divide(counts, sum(counts))).sum() > 0.3:
         notes.append("too few to keep the classes' shares: raise size, or set learn='both'")
         warnings.warn(f"{size} examples are {notes[-1]}.", stacklevel=1)
     lr = _steady_lr(source, lesson.rule.lr, Batch(x, y), student_steps)
     notes += [f"lr lowered to {lr:.3g}, so that no student diverges"] * (lr < student_lr)
-    return dataclasses.replace(
+    small = dataclasses.replace(
         source,
         x_train=to_numpy(x[:, :, 0].T).reshape(-1, *source.x_train.shape[1:]),
         y_train=to_numpy(
@@ -138,6 +144,9 @@ def distil(
         batch_size=size,
         notes=(*source.notes, *notes),
     )
+    if source.classes and method != "real" and updates:
+        _compare_with_guessing(small)
+    return small
 
 
 def score_set(task: Task, fresh: bool = False) -> dict[str, float]:
@@ -151,6 +160,17 @@ def score_set(task: Task, fresh: bool = False) -> dict[str, float]:
     found = [curves.measure(train_on(lesson, whole, task.horizon, w)[-1].state) for w in starts]
     scores = {name: float(np.mean([each[name] for each in found])) for name in TEST_SCORES}
     return {name: score for name, score in scores.items() if not np.isnan(score)}
+
+
+def _compare_with_guessing(small: Task) -> None:
+    validated = dataclasses.replace(small, x_test=small.x_val, y_test=small.y_val)
+    guess = class_shares(small.labels(small.y_val)).max()
+    if (accuracy := score_set(validated)["test_accuracy"]) < guess - 0.02:
+        warnings.warn(
+            f"This set teaches an accuracy of {accuracy:.0%}, and guessing has {guess:.0%}. "
+            "Raise size or updates, or set learn='both'.",
+            stacklevel=1,
+        )
 
 
 def _steady_lr(task: Task, lr: float, made: Batch, steps: int) -> float:
@@ -170,14 +190,26 @@ def _steady_lr(task: Task, lr: float, made: Batch, steps: int) -> float:
     return lr
 
 
+def _better_rate(
+    optimise: Callable[[float], tuple[Array, Array]], objective: Callable[[Batch], Array]
+) -> float:
+    """The long step, unless it overshoots: it can leave a student worse than guessing."""
+
+    def loss(rate: float) -> float:
+        made = Batch(*optimise(rate))
+        return sum(float(objective(made)) for _ in range(4))
+
+    return min((LONG_STEP, SHORT_STEP), key=loss)
+
+
 def _optimise(
     lesson: Lesson,
     x: Array,
     y: Array,
     learn: str,
+    objective: Callable[[Batch], Array],
     updates: int,
     rate: float,
-    objective: Callable[[Batch], Array],
 ) -> tuple[Array, Array]:
     free_x = tensor(x).clone().requires_grad_(learn != "labels")
     free_y = tensor(3 * (2 * y - 1) if lesson.loss.classes else 1 * y).requires_grad_(

@@ -88,11 +88,14 @@ def gradient_mismatch(
         path = train_on(lesson, made, steps, start)
 
     def by_class(moment: Moment, batch: Batch, counts: Array) -> Array:
-        members = lesson.data.array(owners(counts)[:, None] == np.arange(len(counts)))
-        weights, carried = moment.state.weights + 0 * members[:1], moment.state.carried
-        forward = run(lesson.student, weights, batch.x, carried)
-        residual = lesson.loss.predict(forward.outputs) - batch.y
-        return forward.gradient(residual * batch.weight * members)
+        """(P, classes). Each class is taken for a student, with its own examples alone."""
+        rank = np.arange(counts.max())[:, None]
+        places = counts.cumsum() - counts + rank % counts
+        x, y = batch.x[:, places, 0], batch.y[:, places, 0]
+        weight = (batch.weight + 0 * batch.y[0])[places, 0] * lesson.data.array(rank < counts)
+        weights = moment.state.weights + 0 * weight[:1]
+        forward = run(lesson.student, weights, x, moment.state.carried)
+        return forward.gradient((lesson.loss.predict(forward.outputs) - y) * weight)
 
     gaps = []
     for moment in path[:: max(steps // 3, 1)]:

@@ -16,7 +16,7 @@ from imt_agents.evaluation.resolving import DEFAULT_ENV, resolve_teacher
 from imt_agents.evaluation.rollouts import default_episodes, episode_count
 from imt_agents.make_env import MakeEnv
 from imt_agents.protocol import Learner, Saveable
-from imt_agents.runs.folder import RunFolder, as_json, locked, write_json
+from imt_agents.runs.folder import RunFolder, as_json, json_text, locked, write_json
 from imt_agents.seeds import seeded
 from imt_agents.teachers.building import BuiltTeacher, make_teacher
 from imt_agents.teachers.code import described
@@ -36,6 +36,7 @@ from imt_agents.training.monitor import (
 from imt_agents.training.resuming import resumed
 from imt_gym import TeachingError
 from imt_gym.errors import check_count
+from imt_gym.files import write_output
 
 DEFAULT_AGENT, DEFAULT_STEPS = "reinforce", 1_000_000
 
@@ -152,7 +153,8 @@ def _run(
         candidate = resolve_teacher(teacher, None, None, setup.seed)
         comparison = against_baselines([candidate._replace(name=name)], episodes, announced=False)
     save_figure(curves_figure(comparison.results, setup.title), run.path / "curves.png")
-    write_json(run.path / "result.json", comparison.as_json() | {"steps_trained": monitor.step})
+    with write_output(run.path / "result.json") as file:
+        file.write(json_text(comparison.as_json() | {"steps_trained": monitor.step}).encode())
 
 
 def _announce(built: BuiltTeacher, steps: int, episodes: int | None) -> None:

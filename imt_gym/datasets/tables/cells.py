@@ -9,6 +9,7 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 
 from imt_gym.errors import TeachingError, check_choice
 
@@ -18,7 +19,7 @@ MISSING = r"|[-?]|#?n/?a|nan|null|#[a-z/0]+[!?]"
 NUMERIC = r"[-+]?[\d.,]*\d[.,]?([eE][-+]?\d+)?"
 GROUPED = re.compile(r"[-+]?[1-9]\d{0,2}[.,]\d{3}")
 """A number whose one mark could be for decimals or for thousands."""
-PADDING = ' "\t\r\n\xa0'
+PADDING = " \t\r\n\xa0"
 STRAIGHT = str.maketrans("‘’“”–—", "''\"\"--")
 Styles = dict[str, dict[str, Any]]
 """How each column was read, by its name, as fields of its `Column`."""
@@ -26,9 +27,9 @@ OPTIONS = "or pass the column to --categorical or --drop (categorical=, drop=)"
 
 
 def fold(name: Any) -> str:
-    """Text without its case, spacing, curly punctuation or final full stop."""
+    """Text without its case, spacing, curly punctuation, or a last word's stop or quote."""
     text = " ".join(unicodedata.normalize("NFKC", str(name)).split()).casefold().translate(STRAIGHT)
-    return text[:-1] if text.endswith(".") and text[-2:-1].isalpha() else text
+    return text[:-1] if text.endswith((".", '"')) and text[-2:-1].isalpha() else text
 
 
 def place_of(name: Any, frame: pd.DataFrame) -> int:
@@ -62,6 +63,8 @@ def type_columns(
         plain = list(threads.map(_plain_numbers, (column for _, column in frame.items())))
     for place, (name, column) in enumerate(frame.items()):
         style = styles.setdefault(str(name), {})
+        if str(column.dtype).startswith("dictionary"):  # Arrow's categories
+            column = pa.array(column).to_pandas()
         if place in codes:
             typed[place] = as_text(column).replace("", None).astype("category")
         elif column.dtype.kind in "iuf" or column.dtype == "category":
@@ -71,45 +74,36 @@ def type_columns(
         else:
             typed[place] = _categories(as_text(column), name, notes, style)
 
-    # 1.005 can be read in two ways. The columns that cannot say which this table means.
+    # 1.005 can be read in two ways. Other columns never choose: they only confirm or cast doubt.
+    usual = decimal or ("," if frame.attrs.get("separator") == ";" else ".")
     marks = {mark for found in readings.values() if len(found) == 1 for mark in found} - {""}
     for place, found in readings.items():
-        mark = decimal or (min(marks) if len(marks) == 1 else "")
-        if len(found) == 2 and not mark:
+        if len(found) == 2 and not decimal:
             text = as_text(frame.iloc[:, place])
-            doubtful = (
-                text.str.contains(r",|^\d{2,3}$").any() or frame.attrs.get("separator") == ";"
-            )
-            if doubtful:
-                cell = _first(text, text.str.contains("[.,]"))
+            commas, tens = (text.str.contains(sign).any() for sign in (",", r"^\d{2,3}$"))
+            plain = usual == "." and not (marks or commas or tens)
+            if not plain and not (marks == {usual} and (usual == "." or commas or tens)):
+                cell = first_of(text, text.str.contains("[.,]"))
                 raise TeachingError(
                     f"Column {text.name!r} is ambiguous: {cell} may have a decimal mark or a "
                     "thousands separator. Say which with --decimal . or --decimal , (decimal=)."
                 )
-        own = mark if mark in found else next(iter(found))
+        own = usual if usual in found else next(iter(found))
         typed[place] = found[own]
-        styles[str(frame.columns[place])]["decimal"] = own or mark or "."
+        styles[str(frame.columns[place])]["decimal"] = own or usual
     columns = {place: typed[place].array for place in sorted(typed)}
     return pd.DataFrame(columns, frame.index, copy=False).set_axis(frame.columns, axis=1)
 
 
-def read_numbers(column: pd.Series, decimal: str, unit: str) -> pd.Series:
-    """Cells of a column that is known to hold numbers, with this decimal mark if they fit it."""
-    text = _spelt(column)
-    spelt = text.str.normalize("NFKC")
-    gaps = spelt.str.fullmatch(MISSING, case=False)
-    bare, values = (
-        _bare(spelt.str.removesuffix(unit.strip()).str.strip()),
-        np.full(len(text), np.nan),
-    )
+def read_numbers(column: pd.Series, decimal: str, unit: str) -> tuple[np.ndarray, np.ndarray]:
+    """Cells that should be numbers, with this decimal mark if they fit it; and which are not."""
+    spelt = _spelt(column).str.normalize("NFKC")
+    bare = _bare(spelt.str.removesuffix(unit.strip()).str.strip(PADDING + '"'))
+    values = np.full(len(spelt), np.nan)
     for point in sorted(".,", key=lambda point: point == decimal):
         fits = (_fit(bare, point) & bare.str.fullmatch(NUMERIC)).to_numpy(bool)
         values[fits] = _values(bare[fits], point)
-    if (wrong := np.isnan(values) & ~gaps.to_numpy(bool)).any():
-        raise TeachingError(
-            f"Column {column.name!r} must hold numbers, but has {_first(text, wrong)}. Correct it."
-        )
-    return pd.Series(values)
+    return values, np.isnan(values) & ~spelt.str.fullmatch(MISSING, case=False).to_numpy(bool)
 
 
 def _spelt(column: pd.Series) -> pd.Series:
@@ -138,7 +132,7 @@ def _numbers(
     codes, distinct = pd.factorize(text)
     spelt = pd.Series(distinct, dtype=TEXT).str.normalize("NFKC")
     spelt = spelt[~spelt.str.fullmatch(MISSING, case=False)]
-    unit = spelt.str.extract(r"^[-+]?[\d.,]*\d( ?[A-Za-z°μ/]+)$")[0]
+    unit = spelt.str.extract(r"^[-+]?[\d.,]*\d( ?[A-Za-z°μ/\"]+)$")[0]
     if len(spelt) >= 10 and unit.notna().all() and unit.nunique() == 1:
         spelt, style["unit"] = spelt.str.removesuffix(unit.iloc[0]), unit.iloc[0]
         notes.append(f"read {name!r} as numbers, in {unit.iloc[0].strip()}")
@@ -146,7 +140,7 @@ def _numbers(
     numeric = bare.str.fullmatch(NUMERIC)
 
     def refuse(wrong: pd.Series, fault: str) -> TeachingError:
-        cell = _first(text, np.isin(codes, wrong[wrong].index))
+        cell = first_of(text, np.isin(codes, wrong[wrong].index))
         return TeachingError(f"Column {name!r} holds {fault} {cell}. Correct it, {OPTIONS}.")
 
     if not numeric.all():
@@ -219,7 +213,7 @@ def _categories(text: pd.Series, name: Any, notes: list[str], style: dict[str, A
     return pd.Series(levels.take(codes))
 
 
-def _first(text: pd.Series, chosen: Any) -> str:
+def first_of(text: pd.Series, chosen: Any) -> str:
     cell = text[chosen]
     return f"{cell.iloc[0][:40]!r} on {text.index.name or 'row'} {cell.index[0]}"
 

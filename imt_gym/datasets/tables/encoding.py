@@ -1,36 +1,41 @@
 """Rows as features, by choices already made. A row's features never depend on the other rows."""
 
 import re
-from collections.abc import Sequence
+from collections import Counter
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from imt_gym.datasets.source import Column
-from imt_gym.datasets.tables.cells import MISSING, PADDING, fold, read_numbers
+from imt_gym.datasets.tables.cells import MISSING, PADDING, as_text, first_of, fold, read_numbers
 from imt_gym.errors import TeachingError, suggestion
 
 
 def encode(columns: Sequence[Column], frame: pd.DataFrame) -> np.ndarray:
-    """The columns of `frame` are found by name, in any order and any case. Others are ignored."""
+    return joined([features_of(column, cells) for column, cells in matched(columns, frame)])
+
+
+def matched(columns: Sequence[Column], frame: pd.DataFrame) -> Iterator[tuple[Column, pd.Series]]:
+    """Each column that is used, with its cells. They are found by name, in any order and case."""
     places: dict[str, list[int]] = {}
     folded: dict[str, list[int]] = {}
     for place, name in enumerate(map(str, frame.columns)):
         places.setdefault(name, []).append(place)
         folded.setdefault(fold(name), []).append(place)
-    blocks = []
+    namesakes, seen = Counter(column.name for column in columns), Counter[str]()
     for column in columns:
+        seen[column.name] += 1
         if column.kind == "dropped":
             continue
         found = places.get(column.name) or folded.get(fold(column.name))
         if not found:
-            hint = suggestion(column.name, places.keys() - {other.name for other in columns})
+            hint = suggestion(column.name, places.keys() - namesakes.keys())
             raise TeachingError(f"These rows lack the column {column.name!r}.{hint}")
-        if len(found) > 1:
+        if len(found) != namesakes[column.name]:
             raise TeachingError(f"Several columns are named {column.name!r}. Rename all but one.")
-        blocks.append(features_of(column, frame.iloc[:, found[0]]))
-    return joined(blocks)
+        yield column, frame.iloc[:, found[seen[column.name] - 1]]
 
 
 def joined(blocks: list[np.ndarray]) -> np.ndarray:
@@ -55,7 +60,13 @@ def numbers_of(column: Column, cells: pd.Series) -> np.ndarray:
     if column.kind == "days":
         cells = (as_dates(cells) - pd.Timestamp(column.first_day)).dt.days
     elif cells.dtype.kind not in "iufb":
-        cells = read_numbers(cells, column.decimal, column.unit)
+        values, wrong = read_numbers(cells, column.decimal, column.unit)
+        if wrong.any():
+            cell = first_of(as_text(cells), wrong)
+            raise TeachingError(
+                f"Column {cells.name!r} must hold numbers, but has {cell}. Correct it."
+            )
+        return values
     return cells.to_numpy(np.float64, na_value=np.nan)
 
 
@@ -67,7 +78,7 @@ def _places(column: Column, values: Any) -> np.ndarray:
     """Each value's place among the levels, or −1."""
 
     def key(text: str) -> str:
-        text = text.strip(PADDING)
+        text = text.strip(PADDING + '"')
         if column.matching == "exact":
             return text
         return fold(text) if column.matching == "folded" else " ".join(text.split())

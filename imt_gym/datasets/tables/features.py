@@ -15,12 +15,14 @@ from imt_gym.errors import TeachingError
 
 MAX_LEVELS, RAREST_SHARE = 100, 0.002
 """A category rarer than this gets no column of its own: standardised, it would be an outlier."""
-ID_NAME = re.compile(r"(^|[\W_])(uu)?id($|[\W_])|^(unnamed: \d+|#|)$")
-COUNTER_NAME = re.compile(
-    r"(^|[\W_])(index|idx|key|no|nr|num|number|code|row|serial)$|^(obs|record|case|sample|subject"
-    r"|patient|person|participant|passenger|respondent|customer|user|account|order|invoice|ticket"
-    r"|item|product|employee|student|member|client|row)(id|no|nr|num|number)?$"
+THING = (
+    "obs|record|case|sample|subject|patient|person|participant|passenger|respondent|customer|user"
+    "|account|order|invoice|ticket|item|product|employee|student|member|client|row|serial"
 )
+NUMBER = "id|index|idx|key|no|nr|num|number|code"
+ID_NAME = re.compile(rf"(^|[\W_])(uu)?id($|[\W_])|^(unnamed: \d+|#|({THING})[\W_]?({NUMBER})|)$")
+COUNTER_NAME = re.compile(f"{THING}|{NUMBER}")
+"""An invoice or an index may also be an amount, so a column of this name must count up too."""
 MONTH = "(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*"
 DATE = rf"(?i)(\d{{1,4}}([-/.])\d\d?\2\d{{2,4}}|(\d\d?\W)?{MONTH}\W+(\d\d?\W+)?\d{{2,4}})([ T].*)?"
 
@@ -96,12 +98,12 @@ def _reason_to_drop(column: pd.Series, training_rows: int, notes: list[str]) -> 
     # A year or a dose can count up as a row number does. Only its name or its size tells.
     distinct = values.nunique() >= 0.95 * len(values) - 1
     counts_up = distinct and values.max() - values.min() < 1.5 * len(values)
-    signs = sum(map(bool, (counts_up, distinct and values.min() >= 1e4, COUNTER_NAME.search(name))))
-    if ID_NAME.search(name) or signs >= 2:
+    if ID_NAME.search(name) or (
+        counts_up and (values.min() >= 1e4 or COUNTER_NAME.fullmatch(name))
+    ):
         return "its whole numbers look like an identifier"
-    notes += [f"kept {column.name!r}, which counts up; drop it if it is an identifier"] * int(
-        counts_up
-    )
+    if counts_up:
+        notes.append(f"kept {column.name!r}, which counts up; drop it if it is an identifier")
     return None
 
 

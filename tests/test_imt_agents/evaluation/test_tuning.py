@@ -33,3 +33,20 @@ def test_an_agent_keeps_its_colour_whoever_is_beside_it():
     alone, together = styles(["ppo", "Mine"]), styles(["a2c", "Mine", "reinforce", "ppo"])
     assert alone.items() <= together.items()
     assert len({style["color"] for style in together.values()}) == 4
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("lr", [1e-4, 0.01])
+def test_sgd_tuned_crosses_the_rates_at_which_nothing_reaches_the_accuracy(lr):
+    def score(agent, lr):
+        options = {"target_accuracy": 0.8, "horizon": 60, "lr": lr}
+        return evaluate(
+            agent, "IMT/Filter-Moons-v0", 32, env_kwargs=options, curve_points=1
+        ).returns.mean()
+
+    assert (
+        score("sgd", lr)
+        == 0
+        < 0.8 * max(score("sgd", r) for r in (0.3, 1, 3))
+        < score("sgd_tuned", lr)
+    )

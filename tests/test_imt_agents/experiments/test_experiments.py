@@ -1,6 +1,7 @@
 """Sweeps, the benchmark and the thesis's figures."""
 
 import csv
+import hashlib
 import json
 import os
 import signal
@@ -10,11 +11,13 @@ import time
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
 import pytest
+from safetensors.numpy import save_file
 from support import ROOT, SHORT, small_task
 
 from imt_agents import evaluate
-from imt_agents.experiments import tables
+from imt_agents.experiments import jobs, tables
 from imt_agents.experiments.benchmark import benchmark
 from imt_agents.experiments.reproduce import reproduce
 from imt_agents.experiments.sweep import read_sweep, sweep
@@ -255,3 +258,45 @@ def test_a_job_asks_for_a_gpu_if_it_uses_one():
         f'agents = "sgd"\nenvs = "{SHORT}"\noptions.device = ["cpu", "cuda"]'
     )
     assert [job.gpus for job in read_sweep(Path("sweep.toml"))] == [0, 1]
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    "read",
+    [
+        "safetensors.numpy.load_file(PATH + '.safetensors')['action'][0]",
+        "pyarrow.parquet.read_table(source=PATH + '.parquet')['action'][0].as_py()",
+    ],
+)
+def test_a_job_runs_again_when_a_file_that_a_library_read_natively_changes(read, tmp_path_factory):
+    path = tmp_path_factory.mktemp("elsewhere") / "weights"
+    Path("teacher.py").write_text(f"""
+import numpy as np, pyarrow.parquet, safetensors.numpy
+PATH = {str(path)!r}
+class Mine:
+    def __init__(self, spec):
+        self.action = {read}
+    def act(self, observations, view):
+        return np.full(view.num_students, self.action)
+""")
+    Path("sweep.toml").write_text(f'agents = "teacher.py:Mine"\nenvs = "{SHORT}"\nepisodes = 2')
+    ran = []
+    for action in (0, 0, 2):
+        save_file({"action": np.array([action])}, f"{path}.safetensors")
+        pd.DataFrame({"action": [action]}).to_parquet(f"{path}.parquet")
+        (row,) = sweep("sweep.toml", "out", on_job=lambda *job: ran.append(job))
+        assert row["mean_dist"] == evaluate("constant", SHORT, 2, action=action).mean_dist
+    assert len(ran) == 2
+
+
+def test_a_job_that_runs_again_keeps_a_file_that_the_user_changed():
+    record = {
+        "files": ["a", "b"],
+        "checksums": dict.fromkeys("ab", hashlib.sha256(b"1").hexdigest()),
+    }
+    files = {"a": b"1", "b": b"1", jobs.RECORD: json.dumps(record).encode()}
+    jobs.store(Path("job"), files)
+    Path("job/a").write_text("by hand")
+    jobs.store(Path("job"), files)
+    kept = {path.name: path.read_text() for path in Path("job").glob("[!.]*")}
+    assert kept == {"a": "1", "b": "1", "kept-1-a": "by hand"}

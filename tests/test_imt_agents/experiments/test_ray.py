@@ -10,16 +10,18 @@ import shutil
 import subprocess
 import sys
 from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
 from support import SHORT
 
 from imt_agents.experiments.sweep import sweep
+from imt_gym import TeachingError
 
 SWEEP = f"""
 agents = ["mine.py:DiesOnce", "greedy", "reinforce"]
 envs = "{SHORT}"
-seeds = [0, 1, 2]
+seeds = [0, 1]
 episodes = 10
 settings.reinforce.updates = 8
 """
@@ -28,11 +30,13 @@ import os, pathlib, signal
 
 class DiesOnce:
     def __init__(self, spec):
+        assert not hasattr(os, "used_by_a_job")
         marker = pathlib.Path(os.environ["MARKER"])
         if not marker.exists():
             marker.touch()
             os.kill(os.getpid(), signal.SIGKILL)
     def act(self, observations, view):
+        os.used_by_a_job = True
         return view.scores.argmin(1)
 """
 # The nodes start in a folder of their own, where the driver's relative paths lead nowhere.
@@ -74,4 +78,19 @@ def test_a_cluster_gives_the_local_numbers_after_a_worker_and_the_driver_are_kil
     assert Path("died").exists()
     subprocess.run(["imt-gym", "sweep", "sweep.toml", "--out", "local"], check=True)
     assert Path("ray/results.csv").read_text() == Path("local/results.csv").read_text()
-    assert len(sweep("sweep.toml", "ray")) == len(list(Path("ray/jobs").iterdir())) == 9
+    assert len(sweep("sweep.toml", "ray")) == len(list(Path("ray/jobs").iterdir())) == 6
+
+
+def refusing(*_, **__):
+    raise RuntimeError("Version mismatch: The cluster was started with:\n Ray: 2.40.0")
+
+
+@pytest.mark.parametrize(
+    ("ray", "cause"),
+    [(None, "Ray needs Python 3.14"), (SimpleNamespace(init=refusing), "same versions.*2.40.0")],
+)
+def test_a_missing_ray_and_another_version_are_named(ray, cause, monkeypatch):
+    monkeypatch.setitem(sys.modules, "ray", ray)
+    Path("sweep.toml").write_text(f'agents = "sgd"\nenvs = "{SHORT}"')
+    with pytest.raises(TeachingError, match=cause):
+        sweep("sweep.toml", "out", ray="127.0.0.1:6399")

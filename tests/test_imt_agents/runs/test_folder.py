@@ -74,3 +74,16 @@ with locked(pathlib.Path("run")):
     assert Path("run/.imt-gym/lock").exists()
     monkeypatch.setattr(filelock, "FileLock", filelock.SoftFileLock)
     train("sgd", SHORT, "run", episodes=0)
+
+
+@pytest.mark.slow
+def test_resuming_keeps_every_file_that_the_user_changed_and_no_other():
+    train("reinforce", SHORT, "run", env_kwargs={"horizon": 5}, updates=2, episodes=2)
+    last = json.loads(Path("run/progress.json").read_text())["last"]
+    train(out="run", resume=True, episodes=2)
+    assert not list(Path("run").rglob("kept-*"))
+    for name in ("curves.png", "result.json", f"checkpoints/{last}/notes.txt"):
+        Path("run", name).write_text("by hand")
+    train(out="run", resume=True, steps=8 * last, episodes=2)
+    assert sum(p.read_bytes() == b"by hand" for p in Path("run").rglob("*") if p.is_file()) == 3
+    assert json.loads(Path("run/result.json").read_text())["steps_trained"] == 8 * last

@@ -127,3 +127,14 @@ def test_recurrent_ppo_learns_and_reloads():
     )
     distance = evaluate(after).mean_dist
     assert evaluate(after.run_folder).mean_dist == distance < evaluate(before).mean_dist
+
+
+@pytest.mark.parametrize(("agent", "policy"), [(PPO, ScorerPolicy), (DQN, ScorerDqnPolicy)])
+def test_sb3_saves_and_loads_a_scorer_alone_and_in_its_model(agent, policy):
+    envs = imt_gym.make_sb3_env(SELECT, 32)
+    model = agent(policy, envs, policy_kwargs={"layout": envs.teacher_spec.layout})
+    model.policy.save("policy.pt")
+    model.save("model.zip")
+    seen = envs.reset()
+    for loaded in (policy.load("policy.pt"), agent.load("model.zip")):
+        np.testing.assert_equal(*(m.predict(seen, deterministic=True) for m in (loaded, model)))

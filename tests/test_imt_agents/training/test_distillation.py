@@ -1,3 +1,5 @@
+import warnings
+
 import numpy as np
 import pytest
 import torch
@@ -7,6 +9,15 @@ from torch import nn
 from imt_agents import distil, evaluate
 from imt_agents.training.distillation import score_set
 from imt_gym import Task
+
+
+class Largest(torch.overrides.TorchFunctionMode):
+    size = 0
+
+    def __torch_function__(self, function, types, args=(), kwargs=None):
+        result = function(*args, **kwargs or {})
+        self.size = max(self.size, result.numel() if isinstance(result, torch.Tensor) else 0)
+        return result
 
 
 @pytest.mark.slow
@@ -104,3 +115,30 @@ def test_no_distilled_set_diverges(student, method):
     made = distil(task, method=method, updates=30)
     loss = evaluate("sgd", "IMT/Filter-v0", 20, env_kwargs={"task": made}, curve_points=1).test_loss
     assert loss[:, -1].max() < loss[0, 0]
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("method", ["unroll", "match"])
+def test_a_set_from_a_wide_unbalanced_table_is_no_worse_than_guessing(method):
+    rng = np.random.default_rng(0)
+    x = np.hstack(
+        [rng.normal(size=(3000, 10)), rng.random((3000, 50)) < rng.uniform(0.01, 0.3, 50)]
+    )
+    y = x[:, 0] + rng.normal(size=3000) > 1.75
+    small = distil(Task.from_arrays(x[:2400], y[:2400], x[2400:], y[2400:]), method=method)
+    taught = evaluate("sgd", "IMT/Filter-v0", 8, env_kwargs={"task": small})
+    assert taught.last("test_accuracy").mean() > 1 - y[2400:].mean() - 0.02
+
+
+def test_matching_takes_memory_in_step_with_the_classes_and_their_weights():
+    def largest_array(classes):
+        x, y = (
+            np.random.default_rng(0).normal(size=(5 * classes, 20)),
+            np.arange(5 * classes) % classes,
+        )
+        task = Task.from_arrays(x, y, labels="classes", w_star=np.zeros(21 * classes))
+        with Largest() as watch, warnings.catch_warnings(action="ignore"):
+            distil(task, method="match", updates=1, student_steps=1)
+        return watch.size
+
+    assert largest_array(40) <= 4 * largest_array(20)

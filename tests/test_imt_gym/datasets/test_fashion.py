@@ -1,5 +1,6 @@
 import gzip
 import hashlib
+import http.client
 import io
 from pathlib import Path
 
@@ -33,3 +34,13 @@ def test_three_tenths_of_the_noisy_labels_are_wrong():
 def test_the_cluster_families_share_no_task():
     seen, unseen = ({t.x_train[0, 0] for t in load_tasks(n)} for n in ("Clusters", "ClustersTest"))
     assert len(seen) == len(unseen) == 32 and not seen & unseen
+
+
+def test_a_download_that_is_cut_short_is_named(monkeypatch):
+    def cut_short(*_, **__):
+        raise http.client.IncompleteRead(b"123", 1000)
+
+    monkeypatch.setenv(fashion.FOLDER_VARIABLE, "data")
+    monkeypatch.setattr("urllib.request.urlopen", cut_short)
+    with pytest.raises(TeachingError, match="cannot be fetched"):
+        fashion._read("a.gz")

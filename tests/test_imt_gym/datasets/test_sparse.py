@@ -6,6 +6,8 @@ import gymnasium as gym
 import numpy as np
 import pytest
 from scipy import sparse
+from sklearn.linear_model import LogisticRegression
+from sklearn.preprocessing import StandardScaler
 from support import data, network
 
 from imt_agents import evaluate, load_student, train
@@ -98,7 +100,7 @@ def test_a_teacher_learns_on_sparse_inputs():
 
 def test_what_needs_dense_inputs_says_so():
     x, y = documents(50, 30)
-    for choices in ({"student": "mlp"}, {"student": network()}, {"standardize": True}):
+    for choices in ({"student": "mlp"}, {"student": network()}):
         with pytest.raises(TeachingError, match="Sparse inputs need a linear student"):
             Task.from_arrays(x, y, **choices)
     with pytest.raises(TeachingError, match="both be sparse"):
@@ -120,3 +122,27 @@ def test_multi_output_regression_is_refused_in_its_own_words():
     ):
         with pytest.raises(TeachingError, match="Multi-output regression is not supported"):
             make()
+
+
+@pytest.mark.parametrize("column", [(45, 15), (2000, 10), (0, 1e5)])
+@pytest.mark.parametrize("standardize", [None, False])
+def test_a_large_column_leaves_the_target_as_good_as_scikit_learns(column, standardize):
+    rng = np.random.default_rng(1)
+    city, large = rng.integers(30, size=900), rng.normal(*column, 900)
+    x = sparse.hstack([sparse.eye_array(30).tocsr()[city], large[:, None]]).tocsr()
+    y = city % 2 == 0
+    y = y if standardize is False else y ^ ((large > column[0] + 1.5 * column[1]) & ~y)
+    task = Task.from_arrays(x[:700], y[:700], x[700:], y[700:], standardize=standardize)
+    dense = StandardScaler().fit_transform(x.toarray())
+    oracle = LogisticRegression().fit(dense[:700], y[:700]).score(dense[700:], y[700:])
+    assert (
+        np.mean((task.x_test @ task.w_star[:-1] + task.w_star[-1] > 0) == y[700:]) > oracle - 0.03
+    )
+    assert task.x_train.nnz == x[:700].nnz
+    result = evaluate("sgd", "IMT/Select-v0", 1, env_kwargs={"task": task}, record=True)
+    assert np.mean(result.student(0).predict(x[700:]) == y[700:]) == result.last("test_accuracy")
+
+
+def test_labels_count_towards_the_limit_on_sparse_inputs():
+    with pytest.raises(TeachingError, match="300,000 rows and 1,000 classes"):
+        Task.from_arrays(sparse.eye_array(300_000, 5), np.arange(300_000) % 1000, labels="classes")

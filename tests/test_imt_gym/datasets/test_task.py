@@ -166,3 +166,14 @@ def test_the_training_and_test_families_share_no_task():
         {tuple(t.w_star) for t in load_tasks(n)} for n in ("MoonsFamily", "MoonsFamilyTest")
     )
     assert len(seen) == len(unseen) == 128 and not seen & unseen
+
+
+def test_sgd_gets_a_quarter_of_the_way_despite_rare_categories_and_outliers():
+    rng = np.random.default_rng(0)
+    zone, miles = rng.zipf(1.3, 3000) % 80, rng.lognormal(size=3000)
+    x = np.column_stack([miles, np.eye(80)[zone], np.eye(80)[rng.permutation(zone)]])
+    task = Task.from_arrays(x, 3 * miles + zone % 5 + rng.normal(size=3000))
+    distances = evaluate(
+        "sgd", "IMT/Select-v0", 16, env_kwargs={"task": task}, curve_points=1
+    ).sq_dist
+    assert distances[:, -1].mean() < 0.75**2 * distances[:, 0].mean()

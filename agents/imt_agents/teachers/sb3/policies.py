@@ -58,11 +58,14 @@ class ScorerAndCritic(nn.Module):
 class ScorerPolicy(ActorCriticPolicy):
     """For `PPO` and `A2C`. `net_arch` and `activation_fn` shape the shared network."""
 
-    def __init__(self, *spaces_and_rate: Any, layout: Layout | None = None, **options: Any) -> None:
-        self.layout = _checked(layout, *spaces_and_rate[:2])
+    def __init__(self, *arguments: Any, layout: Layout | None = None, **options: Any) -> None:
+        self.layout = _checked(layout, *arguments, **options)
         options.setdefault("net_arch", {"pi": [WIDTH], "vf": [64, 64]})
         options.setdefault("activation_fn", nn.ReLU)
-        super().__init__(*spaces_and_rate, **options)
+        super().__init__(*arguments, **options)
+
+    def _get_constructor_parameters(self) -> dict[str, Any]:
+        return super()._get_constructor_parameters() | {"layout": self.layout}
 
     def _build_mlp_extractor(self) -> None:
         self.mlp_extractor = ScorerAndCritic(self.layout, self.net_arch, self.activation_fn)  # type: ignore[assignment]
@@ -81,10 +84,13 @@ class ScorerPolicy(ActorCriticPolicy):
 class ScorerDqnPolicy(DQNPolicy):
     """For `DQN`: the scores are the Q-values."""
 
-    def __init__(self, *spaces_and_rate: Any, layout: Layout | None = None, **options: Any) -> None:
-        self.layout = _checked(layout, *spaces_and_rate[:2])
+    def __init__(self, *arguments: Any, layout: Layout | None = None, **options: Any) -> None:
+        self.layout = _checked(layout, *arguments, **options)
         options.setdefault("net_arch", [WIDTH])
-        super().__init__(*spaces_and_rate, **options)
+        super().__init__(*arguments, **options)
+
+    def _get_constructor_parameters(self) -> dict[str, Any]:
+        return super()._get_constructor_parameters() | {"layout": self.layout}
 
     def make_q_net(self) -> QNetwork:
         network = super().make_q_net()
@@ -96,15 +102,21 @@ def suits(layout: Layout, actions: spaces.Space[Any]) -> bool:
     return isinstance(actions, spaces.Discrete) and layout.actions.size > 0 < layout.shared.size
 
 
-def _checked(layout: Layout | None, observations: spaces.Box, actions: spaces.Space[Any]) -> Layout:
+def _checked(
+    layout: Layout | None,
+    observation_space: spaces.Box,
+    action_space: spaces.Space[Any],
+    *_: Any,
+    **__: Any,
+) -> Layout:
     if layout is None:
         raise TeachingError('Pass policy_kwargs={"layout": env.unwrapped.teacher_spec.layout}.')
-    if not suits(layout, actions):
+    if not suits(layout, action_space):
         raise TeachingError(
             "A scorer needs one discrete action a step, features that describe each action, and "
             "some that are shared. Use the MLP policy."
         )
     columns = layout.actions.size + layout.shared.size
-    if observations.shape != (columns,) or spaces.flatdim(actions) != len(layout.actions):
+    if observation_space.shape != (columns,) or spaces.flatdim(action_space) != len(layout.actions):
         raise TeachingError("This layout is of another environment, or its observation is wrapped.")
     return layout

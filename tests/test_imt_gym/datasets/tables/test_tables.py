@@ -274,6 +274,10 @@ def test_line_numbers_count_the_lines_inside_quotes():
     [
         ("year", range(1970, 2020), False),
         ("temperature", range(50), False),
+        ("price_index", range(100, 150), False),
+        ("Reynolds number", np.arange(50) * 7919 + 10**4, False),
+        ("invoice", np.arange(50) * 7919 + 10**4, False),
+        ("invoice", range(1, 51), True),
         ("amount paid", RNG.permutation(5000)[:50], False),
         ("price", RNG.permutation(10**6)[:50] + 10**4, False),
         ("PassengerId", [*range(1, 50), 7], True),
