@@ -1,182 +1,179 @@
 """`TeacherLoader` against plain training and its peers. docs/loader-results.md holds the output.
 
-python benchmarks/networks.py [noisy] [clean] [dense] [transformer] [table] [harm] [scale] [picture]
+python benchmarks/networks.py [noisy] [clean] [confusable] [weak] [crowd] [harm] [cost] [picture]
 
-It needs Fashion-MNIST, `pip install cleanlab rdata` and Debian's r-cran-mlbench. Each run is kept
-under --out, so a second call goes on from where the first stopped. Delete it to start anew.
+It needs Fashion-MNIST, `pip install cleanlab rdata transformers` and Debian's r-cran-mlbench. For
+`weak` and `crowd`, give NoisyAG-News's training and test files to --news. Each run is kept under
+--out, so a second call goes on from where the first stopped. Delete it to start anew.
 """
 
 import argparse
+import itertools
+import time
 from collections import defaultdict
+from collections.abc import Callable
 from functools import partial
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import torch
 from common import show, timed, with_peak_memory
 from loops import harm
 from loops.measuring import Measurements
-from loops.picture import Curve, draw
-from loops.problems import PROBLEMS, fashion
+from loops.methods import METHODS, cleanlab_flags
+from loops.picture import draw
+from loops.problems import confusable_letters, corrupted, fashion, news
+from loops.training import Problem, Run, trained
+from sklearn.metrics import f1_score
+from torch.nn.functional import cross_entropy
 from torch.utils.data import TensorDataset
 
 from imt_agents import TeacherLoader
+from imt_gym.errors import parameters
 
-UPDATES = 2000
-HARM_TUNING_SEED, RETRIALS = 3, 10
-ALONE = {"teacher": (UPDATES,), "untrained teacher": (UPDATES,), "plain": (UPDATES, 4000, 8000)}
+TEACHER = parameters(TeacherLoader)["teacher"].default
+TEACHERS = "ready:replay", "replay_rule"
+HARM_TUNING_SEED, RETRIALS, HARM = 3, 10, -0.5
+# A peer's 8,800 updates take twice the seconds of a teacher's 4,000, and 4,400 the same.
 BUDGETS: dict[str, dict[str, tuple[int, ...]]] = {
-    # Each peer's longest budget takes more than twice the teacher's seconds.
-    "noisy": {
-        "teacher": (500, UPDATES),
-        "untrained teacher": (UPDATES,),
-        "plain": (500, UPDATES, 4000, 10_000),
-        "label smoothing": (UPDATES, 10_000),
-        "mixup": (UPDATES, 10_000),
-        "distillation": (UPDATES, 6000),
-        "RHO-LOSS": (UPDATES, 4000),
-        "selective backprop": (UPDATES, 6000),
-        "InfoBatch": (UPDATES, 10_000),
-        "cleanlab": (UPDATES, 6000),
-        "teacher + validation": (UPDATES,),
-        "RHO-LOSS + validation": (UPDATES,),
-    },
-    "clean": {
-        "teacher": (500, UPDATES),
-        "untrained teacher": (UPDATES,),
-        "plain": (500, UPDATES, 4000, 6000),
-        **dict.fromkeys(("label smoothing", "mixup", "InfoBatch"), (UPDATES, 4000)),
-        "selective backprop": (UPDATES,),
-        "teacher + reference": (UPDATES,),
-        "untrained teacher + reference": (UPDATES,),
-        "RHO-LOSS + reference": (UPDATES,),
-        "distillation + reference": (UPDATES,),
-    },
-    **dict.fromkeys(("dense", "transformer", "table"), ALONE),
+    "noisy": dict.fromkeys(TEACHERS, (4000,))
+    | {"plain": (4400, 8800)}
+    | dict.fromkeys(("ELR", "InfoBatch", "weight averaging"), (8800,)),
+    "clean": dict.fromkeys(TEACHERS, (4000,)) | {"plain": (4400, 6600)},
+    **dict.fromkeys(
+        ("confusable", "weak", "crowd"), dict.fromkeys((*TEACHERS, "plain", "ELR"), (2500,))
+    ),
 }
 
 
-def curves(problem: str, out: Path, seeds: int) -> dict[str, Curve]:
-    """Plain training is tuned for each budget, and every other method at `UPDATES`."""
-    runs, found = Measurements(out / f"{problem}.jsonl", PROBLEMS[problem], seeds), {}
-    for method, budgets in BUDGETS[problem].items():
-        scores = [
-            runs.over_seeds(method, n, *runs.tuned(method, n if method == "plain" else UPDATES))
-            for n in budgets
-        ]
-        accuracy, seconds, auc = (
-            [score[name].mean() for score in scores] for name in ("accuracy", "seconds", "auc")
-        )
-        deviation = [score["accuracy"].std(ddof=1) for score in scores]
-        found[method] = Curve(budgets, accuracy, seconds, auc, deviation)
-    unit = found["plain"].cost[found["plain"].updates.index(UPDATES)]
-    print(f"On {problem}, plain training takes {unit:.1f} s for {UPDATES:,} updates.\n")
-    return {
-        method: curve._replace(cost=[seconds / unit for seconds in curve.cost])
-        for method, curve in found.items()
-    }
+def scores(name: str, runs: Measurements) -> dict[tuple[str, int], dict[str, Any]]:
+    """Each method is tuned at its longest budget."""
+    found = {}
+    for method, budgets in BUDGETS[name].items():
+        lr, setting = runs.tuned(method, budgets[-1])
+        for updates in budgets:
+            found[method, updates] = runs.over_seeds(method, updates, lr, setting) | {"lr": lr}
+    return found
 
 
-def compare(problem: str, out: Path, seeds: int) -> None:
-    found = curves(problem, out, seeds)
-    plain, longest = found["plain"], max(found["plain"].updates)
-    rows = [["method", "accuracy", "deviation", "cost", "speed-up in updates"]]
-    rows[0] += ["longest run", "its accuracy", "its cost"]
-    for method, curve in found.items():
-        at = curve.updates.index(UPDATES)
-        level = curve.accuracy[at]
-        needed = np.exp(np.interp(level, plain.accuracy, np.log(plain.updates)))
-        bound = "over " * bool(level > max(plain.accuracy)) + "at most " * bool(
-            level < plain.accuracy[0]
-        )
-        cells = f"{level:.1f}", f"{curve.deviation[at]:.1f}", f"{curve.cost[at]:.1f}"
-        last = f"{curve.updates[-1]:,}", f"{curve.accuracy[-1]:.1f}", f"{curve.cost[-1]:.1f}"
-        rows.append([method, *cells, f"{bound}{min(needed, longest) / UPDATES:.1f}"])
-        rows[-1] += last if curve.updates[-1] > UPDATES else [""] * 3
-    show(f"{problem}: {UPDATES:,} updates, the mean of {seeds} seeds", rows)
-    if not np.isnan(auc := found["teacher"].auc[-1]):
-        print(f"The teacher's report finds the wrong labels with an AUC of {auc:.3f}.\n")
+def compare(name: str, runs: Measurements) -> None:
+    found = scores(name, runs)
+    rows = [["method", "updates", "rate", "accuracy", "seconds", "F1 of `suspicion > 0.5`"]]
+    for (method, updates), own in found.items():
+        accuracy = f"{own['accuracy'].mean():.2f} ± {own['accuracy'].std(ddof=1):.2f}"
+        f1 = "" if np.isnan(own["f1"]).any() else f"{own['f1'].mean():.3f}"
+        seconds = f"{own['seconds'].mean():.1f}"
+        rows.append([method, f"{updates:,}", f"{own['lr']:g}", accuracy, seconds, f1])
+    problem = runs.problem()
+    wrong = (problem.train[1] != problem.true_labels).numpy()
+    if ("plain", 2500) in found:
+        folds = [Run(problem, 2500, found["plain", 2500]["lr"], seed) for seed in range(runs.seeds)]
+        flags = [cleanlab_flags(run) for run in folds]
+        best = max(np.mean([f1_score(wrong, own[rule]) for own in flags]) for rule in flags[0])
+        rows.append(["cleanlab, its best filter", "5 × 2,500", "", "", "", f"{best:.3f}"])
+    show(f"{name}: {wrong.mean():.0%} of labels wrong", rows)
 
 
-def harm_gaps(cell: harm.Cell, out: Path, seeds: int) -> np.ndarray:
-    """The teacher's test accuracy less plain training's, for each seed."""
+def harm_gaps(cell: harm.Cell, out: Path, seeds: range) -> np.ndarray:
+    """The teacher's accuracy and balanced accuracy less plain training's: (2, seeds)."""
     file = out / "harm" / f"{'-'.join(map(str, cell))}.jsonl"
     problem = partial(harm.problem_of, cell, fashion())
-    runs = Measurements(file, problem, seeds, cell.optimizer, HARM_TUNING_SEED)
+    runs = Measurements(file, problem, len(seeds), cell.optimizer, HARM_TUNING_SEED)
     updates = cell.updates(runs.problem())
-    lr, setting = runs.tuned("plain", updates)
-    plain = runs.over_seeds("plain", updates, lr, setting)["accuracy"]
-    return runs.over_seeds("teacher", updates, lr, None)["accuracy"] - plain
-
-
-def mean_and_error(gaps: np.ndarray) -> tuple[float, float]:
-    return gaps.mean(), gaps.std(ddof=1) / len(gaps) ** 0.5
+    lr, _ = runs.tuned("plain", updates)
+    pairs = [[runs.one(m, updates, lr, None, seed) for m in (TEACHER, "plain")] for seed in seeds]
+    return np.array([[a[name] - b[name] for a, b in pairs] for name in ("accuracy", "balanced")])
 
 
 def harm_grid(out: Path, seeds: int) -> None:
-    gaps = {cell: harm_gaps(cell, out, seeds) for cell in harm.cells()}
+    cells = [*harm.cells(), *harm.more_cells()]
+    gaps = {cell: harm_gaps(cell, out, range(seeds)).mean(1) for cell in cells}
     groups = defaultdict(list)
     for cell, gap in gaps.items():
-        groups[cell.rows, cell.passes, cell.labels].append(gap.mean())
-    rows = [["rows", "passes", *harm.LABELS]]
-    for size in harm.SIZES:
-        cells = (groups[*size, labels] for labels in harm.LABELS)
-        spans = (
-            f"{min(c):+.1f} to {max(c):+.1f}" if c[1:] else f"{c[0]:+.1f}" if c else ""
-            for c in cells
-        )
-        rows.append([f"{size[0]:,}", str(size[1]), *spans])
-    show(f"Test accuracy less plain training's, in {len(gaps)} settings", rows)
+        groups[cell.labels].append(gap)
+    rows = [["labels", "settings", "accuracy: mean", "worst", "balanced: mean", "worst"]]
+    for labels, own in groups.items():
+        figures = np.stack([np.mean(own, 0), np.min(own, 0)], 1).ravel()
+        rows.append([labels, str(len(own)), *(f"{figure:+.1f}" for figure in figures)])
+    show(f"{TEACHER} less plain training, in points, over {len(gaps)} settings", rows)
     # Among so many settings some are behind by chance, so those are run again on fresh seeds.
-    rows, fresh = (
-        [[*harm.Cell._fields, "gap", f"on {RETRIALS} more seeds"]],
-        max(seeds, HARM_TUNING_SEED + 1),
-    )
-    for cell, gap in gaps.items():
-        mean, error = mean_and_error(gap)
-        if mean + 2 * error < -0.5:
-            again = mean_and_error(harm_gaps(cell, out, fresh + RETRIALS)[fresh:])
-            rows.append(
-                [*map(str, cell), *(f"{m:+.1f} ± {e:.1f}" for m, e in ((mean, error), again))]
-            )
-    show("More than 0.5 points behind, by over two standard errors", rows)
+    first = max(seeds, HARM_TUNING_SEED + 1)
+    behind = [cell for cell, gap in gaps.items() if gap.min() < HARM]
+    again = {cell: harm_gaps(cell, out, range(first, first + RETRIALS)).mean(1) for cell in behind}
+    rows = [[*harm.Cell._fields, "accuracy", "balanced"]]
+    for cell in (cell for cell, gap in again.items() if gap.min() < HARM):
+        rows.append([*map(str, cell), *(f"{gap:+.2f}" for gap in again[cell])])
+    show(f"Of {len(behind)} that were {HARM} behind, those that stay so on fresh seeds", rows)
 
 
-def step_seconds(rows: int) -> float:
-    """Of the loader alone, with a linear model of 100 classes, over one pass or 2,000 steps."""
-    data = TensorDataset(torch.randn(rows, 4), torch.arange(rows) % 100)
-    loader = TeacherLoader(torch.nn.Linear(4, 100), data, max(rows // 128, UPDATES), plain_steps=0)
-    seconds = timed(lambda: sum(1 for _ in loader))[0]
-    loader.report()
-    return seconds / len(loader)
+def added_seconds(rows: int, classes: int) -> float:
+    """What the loader adds to a step, over an epoch that it has planned and the start of one."""
+    x, y = torch.randn(rows, 1), torch.arange(rows) % classes
+    logits, steps = torch.randn(32, classes, requires_grad=True), rows // 32 + 2000
+
+    def plain() -> None:
+        for drawn in torch.randint(rows, (steps, 32)):
+            torch.autograd.backward(cross_entropy(logits + x[drawn], y[drawn]))
+
+    def taught() -> None:
+        for inputs, labels in itertools.islice(itertools.chain(*[loader] * 9), steps):
+            torch.autograd.backward(loader.loss(logits + inputs, labels))
+
+    loader = TeacherLoader(TensorDataset(x, y), drop_last=True)
+    return (timed(taught)[0] - timed(plain)[0]) / steps
 
 
-def scale() -> None:
-    rows = [["rows", "a step", "memory added"]]
-    for size in (10_000, 1_000_000):
-        seconds, memory = with_peak_memory(step_seconds, size)
-        rows.append([f"{size:,}", f"{1000 * seconds:.1f} ms", f"{memory:.0f} MB"])
-    show("The loader's own cost, with 100 classes", rows)
+def cost() -> None:
+    rows = [["rows", "classes", "added to a step", "memory added"]]
+    for size, classes in ((10_000, 10), (1_000_000, 10), (10_000, 100), (10_000, 1000)):
+        seconds, memory = with_peak_memory(added_seconds, size, classes)
+        rows.append([f"{size:,}", f"{classes:,}", f"{1000 * seconds:.2f} ms", f"{memory:.0f} MB"])
+    show("The loader's own cost, with batches of 32", rows)
+
+    def seconds_of(method: str) -> float:
+        run, start = Run(corrupted(fashion()), 1000, 0.003, 0), time.process_time()
+        trained(run, lambda model, run: METHODS[method].losses(model, run, None))
+        return time.process_time() - start
+
+    ours, theirs = np.min([(seconds_of(TEACHER), seconds_of("plain")) for _ in range(3)], 0)
+    print(f"A step on the Fashion network costs {ours / theirs:.2f} times a plain one.\n")
 
 
-if __name__ == "__main__":
-    sections = [*BUDGETS, "harm", "scale", "picture"]
+def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("sections", nargs="*", default=sections)
+    parser.add_argument("sections", nargs="*", default=[*BUDGETS, "harm", "cost", "picture"])
     parser.add_argument("--out", type=Path, default=Path("results/networks"))
+    parser.add_argument("--news", type=Path, nargs=2, metavar=("TRAIN", "TEST"))
     parser.add_argument("--seeds", type=int, default=3)
     arguments = parser.parse_args()
+    out, seeds = arguments.out, arguments.seeds
+    if not arguments.news and {"weak", "crowd"} & {*arguments.sections}:
+        parser.error("weak and crowd need --news")
+    problems: dict[str, Callable[[], Problem]] = {
+        "noisy": lambda: corrupted(fashion()),
+        "clean": fashion,
+        "confusable": confusable_letters,
+        "weak": partial(news, arguments.news, out, True),
+        "crowd": partial(news, arguments.news, out, False),
+    }
+    runs = {name: Measurements(out / f"{name}.jsonl", own, seeds) for name, own in problems.items()}
     torch.set_num_threads(1)
     torch.optim.Adam([torch.zeros(1)])  # its first use imports much, which no method should pay for
     for section in arguments.sections:
         if section == "harm":
-            harm_grid(arguments.out, arguments.seeds)
-        elif section == "scale":
-            scale()
+            harm_grid(out, seeds)
+        elif section == "cost":
+            cost()
         elif section == "picture":
-            found = {
-                name: curves(name, arguments.out, arguments.seeds) for name in ("noisy", "clean")
-            }
-            draw(found).savefig(arguments.out / "networks.png")
+            points: dict[str, Any] = {"noisy": defaultdict(list), "clean": defaultdict(list)}
+            for name, own in points.items():
+                for (method, _), found in scores(name, runs[name]).items():
+                    own[method].append((found["seconds"].mean(), found["accuracy"].mean()))
+            draw(points).savefig(out / "networks.png")
         else:
-            compare(section, arguments.out, arguments.seeds)
+            compare(section, runs[section])
+
+
+if __name__ == "__main__":
+    main()

@@ -14,9 +14,8 @@ from common import INTERFACES, as_ratios, best_of, run_sections, show, through_e
 from scores import with_noise
 from torch import nn
 from torch.nn.functional import cross_entropy
-from torch.utils.data import TensorDataset
 
-from imt_agents import Result, TeacherLoader, evaluate, train
+from imt_agents import Result, evaluate, train
 from imt_agents.evaluation.comparison import interval
 from imt_gym import Task
 from imt_gym.datasets import load_tasks
@@ -97,15 +96,6 @@ def speed() -> None:
     print(f"48 students take 150 Curate updates on Clusters in {population:.2f} s.\n")
 
 
-def in_a_loop(task: Task, steps: int) -> None:
-    model, x, y = network(task), torch.tensor(task.x_train), torch.tensor(task.y_train)
-    optimizer = torch.optim.Adam(model.parameters(), task.lr)
-    for inputs, labels in TeacherLoader(model, TensorDataset(x, y), steps, task.batch_size):
-        optimizer.zero_grad()
-        torch.autograd.backward(cross_entropy(model(inputs), labels))
-        optimizer.step()
-
-
 def _ratios(capability: str, name: str, count: int, steps: int) -> list[str]:
     env_id, task = f"IMT/{capability}-{name}-v0", load_tasks(name)[0]
     gym.make(env_id).reset()  # it finds the target, which a loop would have to be given
@@ -114,14 +104,11 @@ def _ratios(capability: str, name: str, count: int, steps: int) -> list[str]:
     def loop() -> float:
         return best_of(2, by_hand) / UPDATES
 
-    ratios = as_ratios(through_each_interface(env_id, count, steps, loop, "es", updates=4))
-    if capability != "Curate":
-        return [*ratios, ""]
-    return ratios + as_ratios([1000 * loop() / timed(lambda: in_a_loop(task, 1000))[0]])
+    return as_ratios(through_each_interface(env_id, count, steps, loop, "es", updates=4))
 
 
 def interfaces() -> None:
-    rows = [["environment", "students", *INTERFACES, "TeacherLoader"]]
+    rows = [["environment", "students", *INTERFACES]]
     cases = [(capability, "Clusters", 48, 150) for capability in ("Smoothing", "Curate")]
     cases += [(c, "FashionCnn", 8, 40) for c in ("Smoothing", "Curate", "Temperature", "Augment")]
     for capability, name, count, steps in cases:

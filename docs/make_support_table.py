@@ -49,6 +49,7 @@ SITUATIONS: dict[str, dict[str, Any]] = {
     "no change": {},
     "Select": {"capability": "Select"},
     "Curate": {"capability": "Curate"},
+    "Replay": {"capability": "Replay"},
     "momentum or Adam": {"optimizer": "adam"},
     "a strategic student": {"skip": (0.1, 0.7)},
     "a student with its own goal": {"own_goal": 0.1},

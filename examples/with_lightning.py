@@ -1,38 +1,54 @@
-"""`TeacherLoader` under Lightning (pip install lightning). The whole run is one epoch."""
+"""`TeacherLoader` under Lightning (pip install lightning), in one process or several.
 
+python examples/with_lightning.py [CHECKPOINT]
+"""
+
+import sys
 from typing import Any
 
 import lightning
 import torch
-from sklearn.datasets import load_digits
-from torch import Tensor, nn
-from torch.utils.data import TensorDataset
+from noisy_digits import accuracy, network, training_set
+from torch import Tensor
 
 from imt_agents import TeacherLoader
 
+EPOCHS = 10
+
 
 class Classifier(lightning.LightningModule):  # type: ignore[misc]
-    def __init__(self) -> None:
+    def __init__(self, loader: TeacherLoader) -> None:
         super().__init__()
-        self.network = nn.Sequential(nn.Linear(64, 128), nn.ReLU(), nn.Linear(128, 10))
-
-    def forward(self, x: Tensor) -> Tensor:
-        return self.network(x)
+        self.network, self.loader = network(), loader
 
     def training_step(self, batch: list[Tensor]) -> Tensor:
-        return nn.functional.cross_entropy(self(batch[0]), batch[1])
+        return self.loader.loss(self.network(batch[0]), batch[1])
 
     def configure_optimizers(self) -> Any:
-        return torch.optim.Adam(self.parameters(), 0.003)
+        optimizer = torch.optim.Adam(self.parameters(), 0.01)
+        steps = self.trainer.estimated_stepping_batches
+        schedule = torch.optim.lr_scheduler.CosineAnnealingLR(optimizer, steps)
+        return [optimizer], [{"scheduler": schedule, "interval": "step"}]
+
+    # Lightning keeps only the first process's loader, and loses even that one if the module reads
+    # estimated_stepping_batches. So these two hooks do it instead.
+    def on_save_checkpoint(self, checkpoint: dict[str, Any]) -> None:
+        del checkpoint["loops"]["fit_loop"]["state_dict"]["combined_loader"]
+        checkpoint["loaders"] = states = [self.loader.state_dict()] * self.trainer.world_size
+        if len(states) > 1:
+            torch.distributed.all_gather_object(states, states[0])
+
+    def on_load_checkpoint(self, checkpoint: dict[str, Any]) -> None:
+        self.loader.load_state_dict(checkpoint["loaders"][self.global_rank])
 
 
-digits = load_digits()
-x, y = torch.tensor(digits.data / 16).float(), torch.tensor(digits.target)
-torch.manual_seed(0)
-model = Classifier()
-loader = TeacherLoader(model, TensorDataset(x[:1400], y[:1400]), steps=500)
-trainer = lightning.Trainer(
-    max_epochs=1, devices=1, logger=False, enable_checkpointing=False, enable_progress_bar=False
+loader = TeacherLoader(training_set(), batch_size=32, epochs=EPOCHS)
+model = Classifier(loader)
+saver = lightning.pytorch.callbacks.ModelCheckpoint(
+    "checkpoints", "{step}", every_n_train_steps=100, save_top_k=-1
 )
-trainer.fit(model, loader)
-print(f"test accuracy {(model(x[1400:]).argmax(1) == y[1400:]).float().mean():.3f}")
+trainer = lightning.Trainer(
+    max_epochs=EPOCHS, callbacks=[saver], logger=False, enable_progress_bar=False
+)
+trainer.fit(model, loader, ckpt_path=sys.argv[1] if sys.argv[1:] else None)
+print(f"test accuracy {accuracy(model.network):.3f}")

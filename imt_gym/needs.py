@@ -31,6 +31,7 @@ NEEDS = {
     "one_example": "steps of one example: leave whole_batch unset",
     "whole_batch": "whole batches: pass whole_batch=True",
     "row_history": "each row's history, which Curate keeps",
+    "replay": "each row's visits, which Replay keeps",
     "classes": "a classification task",
     "linear": "a linear student",
     "one_output": "a student with one output: logistic or least squares",

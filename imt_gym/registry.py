@@ -11,9 +11,9 @@ from imt_gym.errors import TeachingError, suggestion
 if TYPE_CHECKING:
     from imt_gym.env.sb3 import TeachingVecEnv
 
-SPECIAL = ("Perturb", "Curate", "Temperature", "ClassWeight", "Augment")
+SPECIAL = ("Perturb", "Curate", "Temperature", "ClassWeight", "Augment", "Replay")
 GENERAL = tuple(name for name in CAPABILITIES if name not in SPECIAL)
-BATCHED = (*(name for name in GENERAL if CAPABILITIES[name].batches), "Curate")
+BATCHED = (*(name for name in GENERAL if CAPABILITIES[name].batches), "Curate", "Replay")
 ADAM = {"whole_batch": True, "optimizer": "adam", "schedule": "cosine", "warmup": 0.05}
 NOISY = tuple(name for name in BATCHED if name != "Distill"), ADAM | {"knowledge": "hidden_target"}
 

@@ -115,18 +115,6 @@ def test_the_full_mnist_example_on_the_sample_that_needs_no_download(capsys, mon
     assert teacher < sgd
 
 
-@pytest.mark.slow
-def test_the_loader_example_beats_plain_training(capsys):
-    plain, taught = printed_scores("own_loop.py", capsys)
-    assert taught > plain
-
-
-@pytest.mark.parametrize("library", ["lightning", "transformers"])
-def test_the_loader_works_with_other_libraries(library, capsys):
-    pytest.importorskip(library)
-    assert printed_scores(f"with_{library}.py", capsys)[-1] > 0.85
-
-
 def test_greedy_fits_an_image_better_in_as_many_updates():
     example = runpy.run_path(str(ROOT / "examples" / "fit_an_image.py"))
     task = example["image_task"](example["load_sample_image"]("china.jpg"))

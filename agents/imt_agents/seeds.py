@@ -30,15 +30,23 @@ def first_seed(purpose: Purpose, seed: int) -> int:
 
 
 @contextmanager
-def seeded(seed: int) -> Iterator[None]:
-    """Seed the global generators, on which users' teachers may draw, and put them back after."""
+def kept_generators() -> Iterator[None]:
+    """Put the global generators back as they were."""
     with ExitStack() as restore:
         restore.callback(random.setstate, random.getstate())
         restore.callback(np.random.set_state, np.random.get_state())  # noqa: NPY002
-        random.seed(int(seed))
-        np.random.seed(seed)  # noqa: NPY002
         if torch := sys.modules.get("torch"):
             gpus = range(torch.cuda.device_count()) if torch.cuda.is_initialized() else ()
             restore.enter_context(torch.random.fork_rng(gpus))
+        yield
+
+
+@contextmanager
+def seeded(seed: int) -> Iterator[None]:
+    """Seed the global generators, on which users' teachers may draw, and put them back after."""
+    with kept_generators():
+        random.seed(int(seed))
+        np.random.seed(seed)  # noqa: NPY002
+        if torch := sys.modules.get("torch"):
             torch.manual_seed(seed)
         yield

@@ -4,15 +4,16 @@ import itertools
 from typing import NamedTuple
 
 import torch
-from torch import nn
+from torch import Tensor, nn
 
-from loops.problems import corrupted
+from loops.problems import corrupted, dense
 from loops.training import BATCH, Problem, Split
 
 LABELS = ("clean", "uniform", "pairwise", "tail, even test", "tail in test too")
 SIZES = ((500, 1), (500, 10), (500, 30), (5000, 1), (2000, 5), (5000, 30), (58_000, 1))
 """Rows, and passes over them."""
 COSTLY = 1000
+RESNETS = "ResNet, clean", "ResNet, uniform"
 
 
 class Cell(NamedTuple):
@@ -23,7 +24,7 @@ class Cell(NamedTuple):
     optimizer: str
 
     def updates(self, problem: Problem) -> int:
-        return self.passes * len(problem.train[0]) // BATCH
+        return self.passes * (len(problem.train[0]) // BATCH)
 
 
 def cells() -> list[Cell]:
@@ -37,7 +38,62 @@ def cells() -> list[Cell]:
     ]
 
 
+def more_cells() -> list[Cell]:
+    """Rare classes that overlap common ones, and a small ResNet with augmentation."""
+    sizes = (2000, 10), (60_000, 1), (20_000, 3)
+    overlaps = [Cell(*size, "overlap", classes, "Adam") for size in sizes for classes in (2, 5)]
+    return [*overlaps, *(Cell(4000, 6, kind, 10, "momentum") for kind in RESNETS)]
+
+
+class Residual(nn.Sequential):
+    def forward(self, x: Tensor) -> Tensor:
+        return (x + super().forward(x)).relu()  # type: ignore[no-untyped-call]
+
+
+class Shaken(nn.Module):
+    """In training, each image is flipped at random, and the batch moved by up to a pixel."""
+
+    def forward(self, x: Tensor) -> Tensor:
+        if self.training:
+            x = x.where(torch.rand(len(x), 1, 1, 1) < 0.5, x.flip(3))
+            x = x.roll(torch.randint(-1, 2, (2,)).tolist(), (2, 3))
+        return x.contiguous(memory_format=torch.channels_last)
+
+
+def resnet() -> nn.Module:
+    def layer(before: int, after: int, stride: int = 1) -> list[nn.Module]:
+        return [nn.Conv2d(before, after, 3, stride, 1, bias=False), nn.BatchNorm2d(after)]
+
+    def stage(before: int, width: int) -> list[nn.Module]:
+        block = Residual(*layer(width, width), nn.ReLU(), *layer(width, width))
+        return [*layer(before, width, 2), nn.ReLU(), block]
+
+    head = nn.AdaptiveAvgPool2d(1), nn.Flatten(), nn.Linear(32, 10)
+    return nn.Sequential(Shaken(), *stage(1, 16), *stage(16, 32), *head)
+
+
+def overlapping(cell: Cell) -> Problem:
+    """Gaussian classes with no wrong label. The commonest is eight times the rarest."""
+    generator, rows = torch.Generator().manual_seed(0), cell.rows + 22_000
+    y = torch.logspace(0, 1, cell.classes, 1 / 8).multinomial(rows, True, generator=generator)
+    x = torch.randn(rows, 10, generator=generator)
+    x += 0.35 * torch.randn(cell.classes, 10, generator=generator)[y]
+    parts = (torch.split(a, [cell.rows, 2000, 20_000]) for a in (x, y))
+    train, validation, test = zip(*parts, strict=True)
+    return Problem(dense(10, cell.classes), train, validation, test, train[1])
+
+
 def problem_of(cell: Cell, images: Problem) -> Problem:
+    if cell.labels == "overlap":
+        return overlapping(cell)
+    if cell.labels not in RESNETS:
+        return regrouped_images(cell, images)
+    x, y = (part[: cell.rows] for part in images.train)
+    problem = Problem(resnet, (x, y), images.validation, images.test, y)
+    return corrupted(problem) if "uniform" in cell.labels else problem
+
+
+def regrouped_images(cell: Cell, images: Problem) -> Problem:
     """A dense network with BatchNorm, on ten classes of images that are regrouped and thinned."""
     generator = torch.Generator().manual_seed(0)
 

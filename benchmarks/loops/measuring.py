@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-from sklearn.metrics import roc_auc_score
+from sklearn.metrics import f1_score
 from torch import nn
 
 from imt_gym.students import Softmax
@@ -63,11 +63,13 @@ class Measurements:
         run, start = Run(problem, updates, lr, seed, self.optimizer), time.process_time()
         model = trained(run, lambda model, run: METHODS[method].losses(model, run, setting))
         seconds, (x, y) = time.process_time() - start, problem.test
+        right = 100.0 * (logits_of(model, x).argmax(1) == y).numpy()
         result = {
-            "accuracy": 100 * float((logits_of(model, x).argmax(1) == y).float().mean()),
+            "accuracy": right.mean(),
+            "balanced": np.mean([right[y.numpy() == k].mean() for k in np.unique(y)]),
             "seconds": seconds,
             "validation_error": _smooth_error(model, problem.validation),
-            "auc": _auc(model, problem),
+            "f1": _f1(model, problem),
         }
         with self.file.open("a") as file:
             print(json.dumps([key, result]), file=file)
@@ -81,8 +83,8 @@ def _smooth_error(model: nn.Module, split: Split) -> float:
     return float(np.nan_to_num(smooth_error(Softmax(len(logits)), logits, y, 8)[0], nan=1))
 
 
-def _auc(model: nn.Module, problem: Problem) -> float:
+def _f1(model: nn.Module, problem: Problem) -> float:
     wrong = problem.train[1] != problem.true_labels
     if not (hasattr(model, "report") and wrong.any()):
         return math.nan
-    return float(roc_auc_score(wrong, vars(model)["report"]().suspicion.fillna(0)))
+    return float(f1_score(wrong, vars(model)["report"]().suspicion > 0.5))

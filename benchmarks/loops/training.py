@@ -1,12 +1,12 @@
 """One training loop for every method: 5% of warm-up, then cosine decay over the budget."""
 
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import torch
 from torch import Tensor, nn
-from torch.nn.functional import cross_entropy
 
+from imt_agents import TeacherLoader
 from imt_gym.students.optimizers import SCHEDULES
 
 BATCH = 32
@@ -21,7 +21,6 @@ class Problem:
     test: Split
     true_labels: Tensor
     """Of the training rows. Only the score for finding wrong labels reads them."""
-    reference: nn.Module | None = None
 
 
 @dataclass(frozen=True)
@@ -32,29 +31,24 @@ class Run:
     seed: int
     optimizer: str = "Adam"
 
-    def on(self, split: Split, updates: int) -> Run:
-        """A run of a helper model, from another start."""
-        problem = replace(self.problem, train=split)
-        return replace(self, problem=problem, updates=updates, seed=self.seed + 1000)
-
 
 Losses = Callable[[nn.Module, Run], Iterator[Tensor]]
-"""A method: the loss of each update, of a model that is updated between them."""
+"""A method: the loss of each update, of a model that is updated between them. It is resumed once
+more after the last, to put the model in its final form."""
 
 
-def shuffled(rows: int, size: int = BATCH) -> Iterator[Tensor]:
-    """Endless shuffled passes."""
-    while True:
-        yield from torch.randperm(rows)[: rows // size * size].split(size)  # type: ignore[no-untyped-call]
+def shuffled(run: Run) -> Iterator[Tensor]:
+    """The rows of each update. The first pass is the teacher's, so that runs are paired."""
+    count = len(run.problem.train[0])
+    loader = TeacherLoader(range(count), BATCH, teacher=None, seed=run.seed, drop_last=True)
+    left = run.updates
+    while left:
+        for draw in [*(loader.batch_sampler or ())][:left]:
+            left -= 1
+            yield torch.tensor(draw)
 
 
-def plain(model: nn.Module, run: Run, smoothing: float = 0.0) -> Iterator[Tensor]:
-    x, y = run.problem.train
-    for rows in shuffled(len(x)):
-        yield cross_entropy(model(x[rows]), y[rows], label_smoothing=smoothing)
-
-
-def trained(run: Run, method: Losses = plain) -> nn.Module:
+def trained(run: Run, method: Losses) -> nn.Module:
     torch.manual_seed(run.seed)
     model = run.problem.network()
     optimizer = (
@@ -63,7 +57,7 @@ def trained(run: Run, method: Losses = plain) -> nn.Module:
         else torch.optim.SGD(model.parameters(), run.lr, momentum=0.9)
     )
     rise = max(run.updates // 20, 1)
-    for step, loss in zip(range(run.updates), method(model, run), strict=False):
+    for loss, step in zip(method(model, run), range(run.updates), strict=False):
         share = min((step + 1) / rise, SCHEDULES["cosine"](step, run.updates))
         optimizer.param_groups[0]["lr"] = share * run.lr
         optimizer.zero_grad()
@@ -76,6 +70,6 @@ def logits_of(model: nn.Module, x: Tensor) -> Tensor:
     """In evaluation mode, and in pieces that fit the cache."""
     with torch.no_grad():
         model.eval()
-        logits = torch.cat([model(piece) for piece in torch.split(x, 2 * BATCH)])
+        logits = torch.cat([model(piece) for piece in torch.split(x, 4 * BATCH)])
     model.train()
     return logits

@@ -8,6 +8,7 @@ from imt_gym.capabilities.dial import Dial
 from imt_gym.capabilities.label import Label
 from imt_gym.capabilities.losses import ClassWeight, Temperature
 from imt_gym.capabilities.perturb import Perturb
+from imt_gym.capabilities.replay import Replay
 from imt_gym.capabilities.select import Select
 from imt_gym.capabilities.synthesis import InputSynthesis, JointSynthesis, LabelSynthesis, Synthesis
 from imt_gym.capabilities.weighting import Filter, Reweight
@@ -34,6 +35,7 @@ CAPABILITIES: dict[str, type[Capability]] = {
     "Temperature": Temperature,
     "ClassWeight": ClassWeight,
     "Augment": Augment,
+    "Replay": Replay,
 }
 
 

@@ -15,6 +15,7 @@ from imt_gym.classroom.data import TaskData
 from imt_gym.classroom.draw import Draw
 from imt_gym.classroom.history import RowHistory
 from imt_gym.errors import TeachingError
+from imt_gym.replay import Evidence
 
 
 class Predicted(Draw, ABC):
@@ -42,6 +43,10 @@ class Predicted(Draw, ABC):
     @property
     @abstractmethod
     def beliefs(self) -> Beliefs: ...
+
+    @property
+    @abstractmethod
+    def evidence(self) -> Evidence: ...
 
 
 class Examples(Predicted):
@@ -88,6 +93,10 @@ class Examples(Predicted):
     @property
     def beliefs(self) -> Beliefs:
         return self.draw.beliefs
+
+    @property
+    def evidence(self) -> Evidence:
+        return self.draw.evidence
 
 
 class Constraint(Protocol):

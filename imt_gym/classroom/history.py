@@ -7,6 +7,7 @@ import numpy as np
 from imt_gym.arrays import Array, contiguous, namespace, take
 from imt_gym.classroom.beliefs import Beliefs, disputed_shares
 from imt_gym.classroom.state import State
+from imt_gym.replay import Past
 
 FADING = 0.9
 
@@ -52,6 +53,7 @@ class History(NamedTuple):
     validation: Array | None = None
     """The loss and accuracy when they were last measured, (2, N)."""
     answers: Answers | None = None
+    replay: Past | None = None
 
 
 class RowMemory:

@@ -80,6 +80,7 @@ class Lesson:
         validated = len(self.data.task.x_val) * ("validation" in self.provides)
         outputs = (self.capability.option_count + validated) * self.loss.outputs
         outputs += self.data.pool_size * (self.loss.outputs + 2) * ("row_history" in self.provides)
+        outputs += self.data.pool_size * 8 * ("replay" in self.provides)
         return int(weights + drawn + outputs + self.columns)
 
     def __deepcopy__(self, memo: dict[int, Any]) -> Lesson:

@@ -17,6 +17,7 @@ from imt_gym.classroom.state import State
 from imt_gym.classroom.streams import row_uniforms
 from imt_gym.classroom.update import update
 from imt_gym.errors import TeachingError
+from imt_gym.replay import Evidence, ReplayMemory, assess
 from imt_gym.students import Forward
 from imt_gym.students.base import run
 
@@ -182,6 +183,13 @@ class Moment(Predicted):
         past, told = self.row_history, "target" in self.lesson.provides
         taught = None if told else past.taught
         return beliefs(self.y, self.outputs, self.reference_logits, past.disputed, taught)
+
+    @cached_property
+    def evidence(self) -> Evidence:
+        """What `Replay` reads. Outside an episode, every row is new."""
+        past = self.history.replay or ReplayMemory(len(self.task), 1).recall(0 * self.rows)
+        labels = self.y.argmax(0) if len(self.y) > 1 else (self.y[0] > 0.5).astype(int)
+        return assess(self.outputs, labels, past, 1 - self.budget)
 
     # Of a hidden student
 

@@ -21,6 +21,7 @@ from imt_gym.datasets.task import Task
 from imt_gym.env.actions import ActionChecker
 from imt_gym.env.asking import Asking
 from imt_gym.env.remembering import Remembering
+from imt_gym.env.replay_stream import ReplayStream
 from imt_gym.errors import TeachingError, check_choice, check_count, check_memory
 from imt_gym.lessons import make_config, make_lesson
 from imt_gym.observations import in_output_space, observe
@@ -44,7 +45,8 @@ class Episodes:
         self.tasks, self.lesson, self.students, self.max_steps = tasks, lesson, students, max_steps
         self.check_actions = ActionChecker(lesson, students)
         self.reward = REWARDS[lesson.config.reward].compute
-        self.stream = streams.ExampleStream(students, lesson)
+        self.replay = ReplayStream(students, lesson) if "replay" in lesson.provides else None
+        self.stream = self.replay or streams.ExampleStream(students, lesson)
         self.seeds = np.random.default_rng().integers(MAX_SEED, size=students)
         self.episode = np.full(students, -1)
         self.queries = np.zeros(students, np.int64)
@@ -121,6 +123,8 @@ class Episodes:
         state = step(self.lesson, before.state, before.rows, checked, before)
         if self.memory:
             self.memory.record(before, checked)
+        if self.replay:
+            self.replay.record(before, checked)
         self.taught.append(state.taught)  # type: ignore[arg-type]
         self.clock += 1
         rows = self.stream.advance()
@@ -208,6 +212,8 @@ class Episodes:
             history = self.memory.history(state, rows, self.clock - self.began)
         if self.asking:
             history = history._replace(answers=self.asking.latest)
+        if self.replay:
+            history = history._replace(replay=self.replay.memory.recall(rows))
         self.moment = Moment(self.lesson, state, rows, history)
 
     @cached_property

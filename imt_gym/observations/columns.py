@@ -1,5 +1,6 @@
 """The columns of an observation: their names, and what each one describes."""
 
+from collections.abc import Sequence
 from functools import lru_cache
 from typing import NamedTuple
 
@@ -9,6 +10,7 @@ from gymnasium import spaces
 from imt_gym.classroom import Lesson
 from imt_gym.observations.groups import FEATURES, LIMIT
 from imt_gym.observations.outputs import ROW_COLUMNS, SHARED_COLUMNS
+from imt_gym.replay import COLUMNS, SUMMARY
 from imt_gym.students import properties
 
 
@@ -30,6 +32,10 @@ class Layout(NamedTuple):
     ordered: bool
     """Whether an action's number always means the same thing, unlike a candidate's."""
 
+    def split(self, observations: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Each example's columns, (N, examples, columns), and the shared ones, (N, columns)."""
+        return observations[:, self.examples], observations[:, self.shared]
+
     def with_shared(self, own: np.ndarray) -> np.ndarray:
         """The inputs of one network for each row of `examples` or `actions`: (columns, rows)."""
         return np.hstack([own, np.tile(self.shared, (len(own), 1))]).T
@@ -49,6 +55,8 @@ def blocks(lesson: Lesson, feature: str) -> tuple[int, int]:
         "hidden": (draws, properties(lesson.student).last_inputs),
         "labels": (draws, lesson.loss.outputs),
         "candidates": (draws, ROW_COLUMNS),
+        "replayed": (draws, len(COLUMNS)),
+        "replay_summary": (1, len(SUMMARY)),
     }[FEATURES[feature].width]
 
 
@@ -71,7 +79,14 @@ def layout(lesson: Lesson) -> Layout:
             np.arange(start, start + count * each).reshape(count, each),
             start + count * each,
         )
-        of_draws = kind not in ("one", "weights", "summary", "questions", "options")
+        of_draws = kind not in (
+            "one",
+            "weights",
+            "summary",
+            "replay_summary",
+            "questions",
+            "options",
+        )
         of_candidates = of_draws and "selection" in lesson.provides and capability.options_are_drawn
         if kind == "options" or of_candidates:
             actions.append(columns)
@@ -87,11 +102,15 @@ def layout(lesson: Lesson) -> Layout:
 
 
 def feature_names(lesson: Lesson) -> tuple[str, ...]:
-    return tuple(
-        name if FEATURES[name].width == "one" else f"{name}[{column}]"
-        for name in lesson.features
-        for column in range(width(lesson, name))
-    )
+    def names(group: str) -> Sequence[str]:
+        if group == "replay":
+            return [f"{name}[{i}]" for i in range(lesson.capability.draws) for name in COLUMNS]
+        if group == "replay_summary":
+            return SUMMARY
+        many = FEATURES[group].width != "one"
+        return [f"{group}[{column}]" for column in range(width(lesson, group))] if many else [group]
+
+    return tuple(name for group in lesson.features for name in names(group))
 
 
 def observation_space(lesson: Lesson) -> spaces.Box:

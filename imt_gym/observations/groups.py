@@ -163,6 +163,8 @@ FEATURES = {
     "confidence": Feature(outputs.confidence, "draws", ("weights", "classes")),
     "curation": Feature(outputs.curation, "candidates", ("row_history",)),
     "curation_summary": Feature(outputs.curation_summary, "summary", ("row_history",)),
+    "replay": Feature(outputs.replay, "replayed", ("replay",)),
+    "replay_summary": Feature(outputs.replay_summary, "replay_summary", ("replay",)),
     "answers": Feature(answers, "questions", ("queries",)),
 }
 ESTIMATED = (
@@ -192,6 +194,8 @@ def default_features(lesson: Lesson, estimated: bool = False) -> tuple[str, ...]
     has = lesson.provides
     if "row_history" in has:
         return ("curation", "curation_summary")
+    if "replay" in has:
+        return ("replay", "replay_summary")
     if in_output_space(lesson):
         names = ["loss", "margin", "confidence", "target_loss", "output_distance"]
         names += ["output_displacement"] * ("target_weights" not in has)

@@ -93,3 +93,11 @@ def curation_summary(moment: Moment) -> Array:
         0 * q_square + ("target" in moment.lesson.provides),
     )
     return xp.stack(columns) - OFFSET
+
+
+def replay(moment: Moment) -> Array:
+    return by_example(moment.evidence.examples)
+
+
+def replay_summary(moment: Moment) -> Array:
+    return moment.evidence.summary

@@ -2,201 +2,252 @@
 
 import os
 from collections.abc import Iterator, Sized
-from contextlib import ExitStack
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import torch
-from numpy.typing import ArrayLike
-from torch import distributed, nn
-from torch.utils.data import IterableDataset
+from torch import Tensor
+from torch.utils.data import DataLoader, DistributedSampler, IterableDataset, default_collate
 
-from imt_agents.evaluation.resolving import TeacherLike
-from imt_agents.loading import batches, running
-from imt_agents.loading.choosing import Choosing, make_plan
-from imt_agents.loading.passes import Passes
-from imt_agents.loading.proxy import Loop
-from imt_agents.loading.references import make_reference
-from imt_agents.loading.report import row_report
-from imt_agents.loading.stand_in import stand_in_options
+from imt_agents.loading.losses import two_or_more, weighted_loss
+from imt_agents.loading.passes import NO_LOSS, Passes, process
+from imt_agents.loading.teachers import policy_of
+from imt_agents.loading.tracing import TracedDataset
 from imt_agents.seeds import MAX_RUN_SEED
 from imt_gym import TeachingError
 from imt_gym.arrays import to_numpy
-from imt_gym.datasets.checks import MAX_HORIZON
-from imt_gym.errors import check_choice, check_count
+from imt_gym.errors import check_choice, check_count, parameters
+from imt_gym.replay import assess
 
 if TYPE_CHECKING:
     from pandas import DataFrame
+    from torch.utils.tensorboard import SummaryWriter
 
-LOADING = (
-    "collate_fn",
-    "num_workers",
-    "pin_memory",
-    "prefetch_factor",
-    "timeout",
-    "worker_init_fn",
-    "multiprocessing_context",
-)
-LOG_EVERY = 20
+LOG_EVERY = 50
+MEMORY = ("rows", "wishes", "means", "classes", "weight")
 
 
-class TeacherLoader:
-    """In place of a `DataLoader`: a teacher chooses, relabels and weights each batch.
+class TeacherLoader(DataLoader[Any]):
+    """A `DataLoader` for classification, whose teacher reads the logits that you pass to `loss`.
 
-    A batch has the form of the data set's items. Its labels are (batch, classes), each times its
-    example's weight, which is how `cross_entropy` takes them.
+    The teacher weights each example, and decides how often its row comes back in the next epoch.
+    The batches are the data set's own, and the model is never run or held.
 
     Args:
-        model: The classifier that the loop trains. It is only ever run without gradients.
-        dataset: Map-style, of (input, label, ...) tuples or of dicts.
-        steps: How many batches one iteration gives.
+        dataset: Any map-style data set, with a class index for each row.
         batch_size: For each process.
-        teacher: A "ready:" name, a run folder, a built-in's name, or your own class or object.
-        reference: A stronger model, or its logits for every row.
-        validation: A data set with clean labels. Its rows are never taught, but they guide the
-            teacher, so report on others.
-        seed: Of the order of the rows and the teacher's noise.
-        plain_steps: These first batches, up to two passes, are taught as drawn: an untrained model
-            misleads a teacher. So is a whole run of fewer than twice as many.
-        forward: A function from a model and a batch to logits, if the usual call will not do.
+        epochs: How many times you will iterate over it. The teacher reads its progress from this.
+        teacher: "ready:replay", "replay_rule", a run folder or teacher from a `Replay`
+            environment, or a function like their `by_example`. None is plain training.
+        seed: Of the order of the rows.
         log_dir: A folder for TensorBoard.
-        loading: For the `DataLoader` within, such as `num_workers` or `collate_fn`.
+        loading: `DataLoader`'s other keywords. It shuffles by default. With `shuffle=False` or a
+            sampler, you choose the rows, and the teacher only weights them.
     """
 
     def __init__(
         self,
-        model: nn.Module,
         dataset: Any,
-        steps: int = 2000,
         batch_size: int = 32,
-        teacher: TeacherLike = "ready:general",
-        reference: nn.Module | ArrayLike | None = None,
-        validation: Any = None,
+        *,
+        epochs: int = 1,
+        teacher: Any = "ready:replay",
         seed: int = 0,
-        plain_steps: int = 100,
-        forward: running.Call = running.call_as_usual,
         log_dir: str | os.PathLike[str] | None = None,
         **loading: Any,
     ) -> None:
-        if not isinstance(model, nn.Module):
-            raise TeachingError(f"model must be a torch.nn.Module, not {type(model).__name__}.")
-        _check_dataset("dataset", dataset)
-        if validation is not None:
-            _check_dataset("validation", validation)
-        for name in loading:
-            check_choice("keyword", name, LOADING)
-        check_count("steps", steps, 1, MAX_HORIZON)
-        check_count("plain_steps", plain_steps, 0, MAX_HORIZON)
+        _check(dataset, loading)
+        check_count("batch_size", batch_size, 1, 2**20)
+        check_count("epochs", epochs, 1, 10**9)
         check_count("seed", seed, 0, MAX_RUN_SEED)
-        shared = distributed.is_available() and distributed.is_initialized()
-        rank, world = (distributed.get_rank(), distributed.get_world_size()) if shared else (0, 1)
-        rows = range(rank, len(dataset), world)
-        check_count(f"With {len(rows)} rows, batch_size", batch_size, 1, min(len(rows), 4096))
+        self.epochs, self._policy, self._log_dir = epochs, policy_of(teacher), log_dir
+        drop_last, sampler = loading.pop("drop_last", False), loading.pop("sampler", None)
+        own, shuffle = loading.pop("batch_sampler", None), loading.pop("shuffle", None)
+        if own is None and (sampler is not None or shuffle is False):
+            own = DataLoader(
+                dataset, batch_size, sampler=sampler, drop_last=drop_last
+            ).batch_sampler
+        collate, workers = loading.pop("collate_fn", None), loading.get("num_workers", 0)
+        self._passes = passes = Passes(
+            len(dataset), batch_size, drop_last, seed, own, collate or default_collate, workers
+        )
+        passes.needs_loss = self._policy is not None
+        traced: Any = TracedDataset(dataset, collate is None)
+        super().__init__(traced, batch_sampler=passes, collate_fn=passes.tracer, **loading)
+        # Lightning would share the rows out again, unless it finds a DistributedSampler.
+        chosen = sampler if own is not None else DistributedSampler(traced, 1, 0)
+        vars(self).update(batch_size=batch_size, drop_last=drop_last)
+        vars(self).update(sampler=self.sampler if chosen is None else chosen)
+        self._labels = np.zeros(len(dataset), np.int32)
+        self._totals = np.zeros(4)
+        """The steps and examples taught, and how far their weights and paces were from 1."""
+        self._last: Tensor | None = None
+        self._writer: SummaryWriter | None = None
 
-        self.model, self.dataset, self.steps, self.batch_size = model, dataset, steps, batch_size
-        self._forward, self._log_dir, self._loading = forward, None if rank else log_dir, loading
-        loop = Loop(model, forward, steps, batch_size, seed, loading)
-        self._reference = make_reference(loop, reference, validation, len(dataset))
-        self._plan = make_plan(teacher, batch_size, len(rows))
-        if steps < 2 * plain_steps:  # a model needs time to adapt to the teacher's batches
-            plain_steps *= 2
-        else:  # or a small pool's wrong labels would be learned by heart before it could help
-            plain_steps = min(plain_steps, 2 * len(rows) // batch_size)
-        self._passes = Passes(rows, batch_size, self._plan.draws, plain_steps, seed)
-        self._choosing: Choosing | None = None
-        self._step = 0
+    def __iter__(self) -> Iterator[Any]:  # type: ignore[override]
+        """An epoch or, after `load_state_dict`, the rest of one."""
+        passes = self._passes
+        passes.begin()
+        passes.planned = True
+        for step, batch in enumerate(super().__iter__(), passes.position):
+            passes.issued = step + 1
+            yield batch
+        passes.ended = passes.exhausted = True
+        passes.resumed = False
+        # One epoch of several may be a look at the data before training.
+        idle = passes.needs_loss and torch.is_grad_enabled()
+        if idle and passes.epoch + 1 >= min(self.epochs, 2):
+            raise TeachingError(NO_LOSS)
 
-    def __len__(self) -> int:
-        return self.steps
+    @torch.compiler.disable  # type: ignore[untyped-decorator]
+    def loss(
+        self,
+        logits: Tensor,
+        y: Tensor,
+        weight: Tensor | None = None,
+        *,
+        ignore_index: int = -100,
+        reduction: str = "mean",
+        label_smoothing: float = 0.0,
+        pos_weight: Tensor | float | None = None,
+    ) -> Tensor:
+        """In the place of `F.cross_entropy`, or for one logit of its binary form.
 
-    def __iter__(self) -> Iterator[Any]:
-        """The rest of the current `steps` batches or, once they are given, as many again."""
-        steps = range(self._step, (self._step // self.steps + 1) * self.steps)
-        draws, seed = self._passes.draws(steps), self._passes.seed + self._step
-        drawn = batches.drawn(self.dataset, draws, seed, **self._loading)
-        with ExitStack() as stack:
-            writer = None
-            if self._log_dir is not None:
-                from torch.utils.tensorboard import SummaryWriter
+        Under `torch.no_grad()`, as in validation, it is just that loss.
 
-                writer = stack.enter_context(SummaryWriter(self._log_dir))
-            for step, candidates in zip(steps, drawn, strict=True):
-                batch, given, labels = self._teach(step, candidates)
-                self._step = step + 1
-                if writer and step % LOG_EVERY == 0:
-                    for name, value in _summary(given, labels).items():
-                        writer.add_scalar(f"teacher/{name}", value, step)
-                yield batches.relabelled(batch, labels)
+        Args:
+            logits: (batch, classes); or (batch,) or (batch, 1) for two classes.
+            y: The labels of a batch that this loader gave.
+            weight: One for each class.
+            ignore_index: A label that counts for nothing.
+            reduction: "mean", "sum" or "none".
+            label_smoothing: As in PyTorch.
+            pos_weight: As in `binary_cross_entropy_with_logits`.
+        """
+        check_choice("reduction", reduction, ("mean", "sum", "none"))
+        shape, (logits, y) = logits.shape, two_or_more(logits, y)
+        each = self._teach(logits, y, ignore_index) if torch.is_grad_enabled() else None
+        if pos_weight is not None:
+            each = (1 + (pos_weight - 1) * y) * (1 if each is None else each.to(y.device))
+        loss = weighted_loss(logits, y, each, weight, ignore_index, reduction, label_smoothing)
+        return loss.reshape(shape) if loss.ndim and shape != logits.shape else loss
 
     def report(self) -> DataFrame:
         """For each row, in the data set's order: `times_taught`, `suspicion` and `suggested`.
 
-        `suspicion` is the chance that the label is wrong, and `suggested` is the class that the
-        outputs favour. Both are missing for a row that has not been scored.
+        `suspicion` is above 0.5 if the label is probably wrong, and `suggested` is then a better
+        one. Both are missing for a row that this process has not taught.
         """
-        if self._choosing is None:
-            raise TeachingError("There is nothing to report yet. Train on the loader first.")
-        return row_report(self._choosing.memory, self._choosing.labels)
+        from imt_agents.loading.report import row_report
+
+        if not self._totals[0]:
+            raise TeachingError(NO_LOSS)
+        return row_report(self._passes.memory, self._labels, _amounts(self._totals))
 
     def state_dict(self) -> dict[str, Any]:
-        """The step, and what is remembered of each row. A teacher's own state is not in it."""
-        arrays = {name: torch.tensor(array) for name, array in self._arrays().items()}
-        reference = {"reference": self._reference.state_dict()} if self._reference else {}
-        return {"step": self._step, **arrays, **reference}
+        """Where this process is in the run, and what it remembers of each row."""
+        passes = self._passes
+        arrays = {name: getattr(passes.memory, name) for name in MEMORY}
+        arrays |= {"order": passes.order, "starts": passes.starts}
+        arrays |= {"labels": self._labels, "totals": self._totals}
+        place = {"epoch": passes.epoch, "position": len(self) if passes.ended else passes.position}
+        tensors = {name: torch.tensor(array) for name, array in arrays.items()}
+        return self._identity() | place | {"step": int(self._totals[0])} | tensors
 
     def load_state_dict(self, state: dict[str, Any]) -> None:
-        if "labels" in state and len(state["labels"]) != len(self.dataset):
-            raise TeachingError(f"This state is of a data set of {len(state['labels'])} rows.")
-        if ("reference" in state) != bool(self._reference):
-            raise TeachingError("Give the reference and validation that this state was saved with.")
-        if self._reference:
-            self._reference.load_state_dict(state["reference"])
-        self._choosing = self._begin(len(state["class_counts"])) if "labels" in state else None
-        for name, array in self._arrays().items():
-            array[...] = to_numpy(state[name])
-        self._step = state["step"]
+        for name, own in self._identity().items():
+            if state.get(name) != own:
+                raise TeachingError(
+                    f"This state was saved with {name} = {state.get(name)}, and here that is "
+                    f"{own}. Make the loader as it was, and give each process its own state."
+                )
+        passes = self._passes
+        arrays = {k: to_numpy(v).copy() for k, v in state.items() if isinstance(v, Tensor)}
+        vars(passes.memory).update({name: arrays[name] for name in MEMORY})
+        passes.order, passes.starts = arrays["order"], arrays["starts"]
+        self._labels, self._totals = arrays["labels"], arrays["totals"]
+        passes.epoch, passes.position = state["epoch"], state["position"]
+        passes.process, passes.resumed = process(), True
+        passes.issued, passes.ended = passes.position, False
+        passes.needs_loss &= not state["step"]
 
-    def _arrays(self) -> dict[str, np.ndarray]:
-        if (own := self._choosing) is None:
-            return {}
-        rows = {name: vars(own.memory)[name] for name in ("average", "counts", "recent")}
-        return rows | {"labels": own.labels, "class_counts": own.class_counts}
+    def _identity(self) -> dict[str, Any]:
+        (rank, processes), passes = process(), self._passes
+        sizes = {"row_count": passes.size, "batch_size": passes.batch_size}
+        return {"seed": passes.seed, "rank": rank, "processes": processes} | sizes
 
-    def _begin(self, classes: int) -> Choosing:
-        told = self._reference is not None
-        options = stand_in_options(classes, self.steps, self.batch_size, told)
-        return Choosing(self._plan, options, len(self.dataset), self._passes.seed)
+    def _teach(self, logits: Tensor, y: Tensor, ignore_index: int) -> Tensor | None:
+        """The weight of each example; None for plain ones."""
+        passes, position = self._passes, self._passes.position
+        labels = to_numpy(y) if logits.ndim == 2 and y.shape == logits.shape[:1] else np.zeros(0)
+        try:
+            step, sure = passes.match(labels)
+        except TeachingError:
+            if self._policy:
+                raise
+            return None
+        if passes.position == position:
+            return self._last if sure else None
+        self._last, self._totals[0] = None, self._totals[0] + 1
+        scores = to_numpy(logits.float())
+        used = (labels != ignore_index) & (labels >= 0) & (labels < scores.shape[1])
+        used &= np.isfinite(scores.max(1))  # half precision can overflow
+        if not (sure and used.any()):  # two batches with the same labels cannot be told apart
+            return None
+        rows = passes.tracer.rows_of(step, passes.starts[step])[used]
+        self._labels[rows] = labels[used]
+        each = np.ones(len(labels), np.float32)
+        each[used] = self._weights(rows[:, None], scores[used], labels[used])
+        self._last = torch.from_numpy(each) if self._policy else None
+        return self._last
 
-    def _teach(self, step: int, candidates: Any) -> tuple[Any, np.ndarray, np.ndarray]:
-        """The batch, its own labels, and those to teach."""
-        rows, plain = self._passes.draw(step), step < self._passes.plain_steps
-        if not plain or self._choosing is None:
-            logits = running.logits_of("model", self.model, candidates, self._forward)
-        choosing = self._choosing = self._choosing or self._begin(logits.shape[1])
-        y = batches.labels_of(candidates, len(choosing.class_counts))
-        choosing.meet(rows, y)
-        if plain:
-            choosing.memory.counts[1, rows] += 1
-            return candidates, y, y
-        told = self._reference(step, candidates, rows, logits) if self._reference else None
-        noise = self._passes.noise(step)
-        places, labels = choosing.choose(step % self.steps, rows, y, logits, noise, told)
-        return batches.subset(candidates, places), y[places], labels
+    def _weights(self, rows: np.ndarray, logits: np.ndarray, labels: np.ndarray) -> np.ndarray:
+        passes, memory = self._passes, self._passes.memory
+        done = (passes.epoch + (passes.position - 1) / (len(passes.starts) - 1)) / self.epochs
+        past = memory.recall(rows)
+        evidence = assess(logits.T[:, :, None].copy(), labels[:, None], past, min(done, 1))
+        actions = np.zeros((1, len(rows), 2))
+        if self._policy:
+            seen = (part.T.astype(np.float32) for part in evidence[:2])
+            actions = np.asarray(self._policy(*seen))
+            if actions.shape != (1, len(rows), 2) or not abs(actions).max() <= 1:
+                raise TeachingError("A teacher must give (1, batch, 2) numbers from −1 to 1.")
+        weights = memory.record(rows, evidence, actions.T)[:, 0]
+        now = np.array([1, len(rows), abs(weights - 1).sum(), abs(1 / past.rows[-1] - 1).sum()])
+        self._totals[1:] += now[1:]
+        if self._log_dir is not None and self._totals[0] % LOG_EVERY == 1 and not process()[0]:
+            self._log(_amounts(now) | {"random_labels": evidence.summary[0, 0] ** 2})
+        return weights
+
+    def _log(self, scalars: dict[str, float]) -> None:
+        from torch.utils.tensorboard import SummaryWriter
+
+        self._writer = self._writer or SummaryWriter(self._log_dir)
+        for name, value in scalars.items():
+            self._writer.add_scalar(f"teacher/{name}", value, int(self._totals[0]))
+        self._writer.flush()
 
 
-def _check_dataset(name: str, dataset: Any) -> None:
-    indexed = isinstance(dataset, Sized) and hasattr(dataset, "__getitem__")
-    if isinstance(dataset, IterableDataset) or not indexed:
+def _amounts(totals: np.ndarray) -> dict[str, float]:
+    weight, draws = totals[2:] / max(2 * totals[1], 1)
+    return {"weight_moved": weight, "draws_moved": draws}
+
+
+def _check(dataset: Any, loading: dict[str, Any]) -> None:
+    if isinstance(dataset, torch.nn.Module):
         raise TeachingError(
-            f"TeacherLoader draws rows by number, so {name} needs __len__ and __getitem__. "
-            f"It is a {type(dataset).__name__}."
+            "TeacherLoader takes no model. Write TeacherLoader(dataset, batch_size, epochs=...), "
+            "and in the loop loader.loss(model(x), y)."
         )
-
-
-def _summary(given: np.ndarray, taught: np.ndarray) -> dict[str, float]:
-    weight = taught.sum(1)
-    return {
-        "relabelled": np.mean((given.argmax(1) != taught.argmax(1)) & (weight > 0)),
-        "share_on_label": (given * taught).sum() / max(weight.sum(), 1e-12),
-        "weight_spread": weight.std(),
-    }
+    indexed = isinstance(dataset, Sized) and hasattr(dataset, "__getitem__")
+    if isinstance(dataset, IterableDataset) or not indexed or not len(dataset):
+        raise TeachingError(
+            "TeacherLoader draws rows by number, so the data set needs __len__, __getitem__ and "
+            f"at least one row. It is a {type(dataset).__name__}."
+        )
+    for name in loading:
+        check_choice("keyword", name, [*parameters(DataLoader.__init__)][3:])
+    if loading.get("in_order") is False:
+        raise TeachingError(
+            "TeacherLoader follows its batches by their order. Leave in_order unset."
+        )

@@ -15,7 +15,11 @@ READY = {
     "ready:inputs": "--env IMT/InputSynthesis-Moons-v0 --option init=random --agent unrolled",
     "ready:label-mnist": "--env IMT/Label-Mnist35-v0",
     "ready:general": (
-        "--env IMT/Curate-Clusters-v0 --agent es --set family=true updates=600 students=96"
+        "--env IMT/Curate-Clusters-v0 --agent es --set family=true updates=400 students=96"
+    ),
+    "ready:replay": (
+        "--env IMT/Replay-Clusters-v0 --agent es "
+        "--set family=true updates=160 students=64 groups=4 hidden=8 learning_rate=0.004"
     ),
 }
 

@@ -43,6 +43,9 @@ TEACHERS = {
     "rho_loss": Builtin("selection:RhoLoss", "the examples that a reference finds far easier"),
     "selective_backprop": Builtin("selection:SelectiveBackprop", "mostly examples of high loss"),
     "infobatch": Builtin("selection:InfoBatch", "drops half of the easy rows, doubles the rest"),
+    "replay_rule": Builtin(
+        "replay_rule:ReplayRule", "doubts odd labels, and replays unlearned rows"
+    ),
     "planner": Builtin("planning.planner:Planner", "optimal control: the near-optimal yardstick"),
     "lookahead": Builtin("planning.planner:Lookahead", "plans a few steps at a time"),
     "straight_line": Builtin(

@@ -81,8 +81,8 @@ def type_columns(
         if len(found) == 2 and not decimal:
             text = as_text(frame.iloc[:, place])
             commas, tens = (text.str.contains(sign).any() for sign in (",", r"^\d{2,3}$"))
-            plain = usual == "." and not (marks or commas or tens)
-            if not plain and not (marks == {usual} and (usual == "." or commas or tens)):
+            unchallenged = usual == "." and not (marks or commas or tens)
+            if not unchallenged and not (marks == {usual} and (usual == "." or commas or tens)):
                 cell = first_of(text, text.str.contains("[.,]"))
                 raise TeachingError(
                     f"Column {text.name!r} is ambiguous: {cell} may have a decimal mark or a "

@@ -109,7 +109,7 @@ def _sheet(path: Path, reading: Reading, names: list[str], notes: list[str], req
         except TeachingError:
             return -1
 
-    title = reading.sheet if reading.sheet in sheets else max(sheets, key=named)
+    title = str(reading.sheet if reading.sheet in sheets else max(sheets, key=named))
     if len(sheets) > 1:
         notes.append(f"read the sheet {title!r} of {list(sheets)}; --sheet (sheet=) picks another")
     return as_csv(title)

@@ -83,7 +83,7 @@ def test_compare_gives_each_setting_to_the_teachers_that_take_it():
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("name", [name for name in READY if name != "ready:general"])
+@pytest.mark.parametrize("name", [name for name in READY if "Clusters" not in READY[name]])
 def test_each_ready_teacher_of_weights_beats_greedy(name):
     teacher = load(name)
     options = {"init": "fixed"}

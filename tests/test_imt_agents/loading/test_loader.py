@@ -1,267 +1,311 @@
+"""`TeacherLoader`, against the environment, `DataLoader` and PyTorch's own losses."""
+
 import copy
-import io
 import itertools
 
 import numpy as np
 import pytest
 import torch
 import torch.nn.functional as F
-from sklearn.datasets import load_digits
-from sklearn.metrics import roc_auc_score
+from sklearn.metrics import f1_score
 from support import make
+from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 from torch import nn
-from torch.utils.data import IterableDataset, TensorDataset
+from torch.utils.data import DataLoader, TensorDataset, WeightedRandomSampler
 
-from imt_agents import TeacherLoader, load
-from imt_agents.loading.choosing import Choosing, make_plan
-from imt_agents.loading.references import best_blend
-from imt_agents.loading.stand_in import stand_in_options
+from imt_agents import TeacherLoader, load, train
 from imt_gym import Task, TeachingError
-from imt_gym.datasets.clusters import with_wrong_labels
 
-X, Y = load_digits(return_X_y=True)
-X, Y = torch.tensor(X / 16).float(), torch.tensor(Y)
-NOISY = torch.tensor(with_wrong_labels(Y[:600].numpy(), 0.3, np.random.default_rng(0)))
-DATA = TensorDataset(X[:600], NOISY)
-CLEAN = TensorDataset(X[600:900], Y[600:900])
-
-
-@pytest.fixture(scope="module")
-def general():
-    return load("ready:general")
+GENERATOR = torch.Generator().manual_seed(0)
+TRUTH = torch.randint(8, (2600,), generator=GENERATOR)
+X = torch.randn(8, 24, generator=GENERATOR)[TRUTH] + 1.3 * torch.randn(
+    2600, 24, generator=GENERATOR
+)
+WRONG = torch.rand(600, generator=GENERATOR) < 0.3
+SCATTERED = (TRUTH[:600] + WRONG * torch.randint(1, 8, (600,), generator=GENERATOR)) % 8
+PLAUSIBLE = (TRUTH[:600] + WRONG) % 8
+DATA = TensorDataset(X[:600], SCATTERED, torch.arange(600))
 
 
-def network():
+def network(outputs=8):
     torch.manual_seed(0)
-    return nn.Sequential(nn.Linear(64, 64), nn.BatchNorm1d(64), nn.ReLU(), nn.Linear(64, 10))
+    return nn.Sequential(nn.Linear(24, 64), nn.ReLU(), nn.Linear(64, outputs))
 
 
-def trained(steps, data=DATA, **options):
-    model = network()
-    loader = TeacherLoader(model, data, steps, **options)
-    optimizer = torch.optim.Adam(model.parameters(), 0.003)  # faster, plain training overfits
-    schedule = torch.optim.lr_scheduler.CosineAnnealingLR(optimizer, len(loader))
-    for x, y in loader:
-        optimizer.zero_grad()
-        F.cross_entropy(model(x), y).backward()
-        optimizer.step()
-        schedule.step()
-    return (model.eval()(X[1000:]).argmax(1) == Y[1000:]).float().mean(), loader
+def fit(loader, epochs, model=None, **options):
+    model = model or network()
+    optimizer = torch.optim.Adam(model.parameters(), 0.005)
+    for _ in range(epochs):
+        for x, y, *_ in loader:
+            optimizer.zero_grad()
+            loader.loss(model(x), y, **options).backward()
+            optimizer.step()
+    return model
 
 
-def test_it_beats_plain_training_and_its_untrained_self_and_finds_the_wrong_labels(general):
-    accuracy, loader = trained(400, teacher=general)
-    assert accuracy > 0.02 + max(trained(400, teacher=name)[0] for name in ("sgd", "es"))
-    report, wrong = loader.report(), (Y[:600] != NOISY).numpy()
-    assert roc_auc_score(wrong, report.suspicion) > 0.97
-    assert (report.suggested == Y[:600].numpy())[wrong].mean() > 0.7
-    assert report.times_taught.sum() == 400 * 32
+def accuracy(model):
+    return (model(X[600:]).argmax(1) == TRUTH[600:]).float().mean().item()
 
 
-def test_suspicion_is_about_the_chance_that_a_label_is_wrong(general):
-    suspicion, wrong = trained(300, teacher=general)[1].report().suspicion, Y[:600] != NOISY
-    assert suspicion.mean() == pytest.approx(0.3, abs=0.05)
-    assert wrong[suspicion > 0.8].float().mean() > 0.8 > 0.2 > wrong[suspicion < 0.2].float().mean()
+@pytest.mark.parametrize("labels", [SCATTERED, PLAUSIBLE])
+def test_it_beats_plain_training_and_finds_the_wrong_labels(labels):
+    data = TensorDataset(X[:600], labels)
+    loaders = [
+        TeacherLoader(data, epochs=20, teacher=t) for t in ("ready:replay", "replay_rule", None)
+    ]
+    taught, by_rule, plain = (accuracy(fit(loader, 20)) for loader in loaders)
+    assert min(taught, by_rule) > plain + 0.03
+    report = loaders[0].report()
+    flagged = (report.suspicion > 0.5).to_numpy()
+    assert f1_score(WRONG, flagged) > 0.7 and report.times_taught.sum() == 20 * 600
+    assert (report.suggested.to_numpy(int) == TRUTH[:600].numpy())[
+        flagged & WRONG.numpy()
+    ].mean() > 0.85
+    assert f"suspects {flagged.sum()} of the 600" in str(report).splitlines()[-1]
 
 
-@pytest.mark.slow
-def test_a_clean_validation_set_corrects_errors_that_the_pool_cannot_reveal(general):
-    """Most 3s are called 8, so the pool's own majority is wrong."""
-    misled = (Y[:600] == 3) & (torch.arange(600) % 4 > 0)
-    data = TensorDataset(X[:600], torch.where(misled, 8, NOISY))
-    alone, helped = (trained(400, data, teacher=general, validation=v) for v in (None, CLEAN))
-    assert helped[0] > alone[0] + 0.02
-    assert (helped[1].report().suggested[misled.numpy()] == 3).mean() > 0.5
-
-
-def test_a_blend_recovers_the_weights_that_made_the_labels():
-    rng = np.random.default_rng(0)
-    first, second = rng.normal(size=(2, 3000, 5))
-    y = np.eye(5)[(2 * first + rng.gumbel(size=first.shape)).argmax(1)]
-    assert best_blend(y, first, second) == pytest.approx([2, 0], abs=0.12)
-
-
-def test_a_tensor_dataset_gives_the_batches_that_its_rows_do(general):
-    whole, by_row = (
-        list(TeacherLoader(network(), data, 4, teacher=general, plain_steps=2))
-        for data in (DATA, list(DATA))
-    )
-    torch.testing.assert_close(whole, by_row, rtol=0, atol=0)
-
-
-def test_a_short_run_is_plain_training_in_shuffled_passes(general):
-    rows = TensorDataset(X[:64], Y[:64], torch.arange(64))
-    _, y, row = map(
-        torch.cat, zip(*TeacherLoader(network(), rows, 4, teacher=general), strict=True)
-    )
-    assert torch.equal(y, F.one_hot(Y[row], 10).float())
-    assert sorted(row[:64]) == sorted(row[64:]) == list(range(64)) != row[:64].tolist()
-
-
-@pytest.mark.parametrize(("steps", "scored"), [(9, 0), (10, 5 * 32)])
-def test_a_teacher_takes_over_only_for_as_many_steps_as_were_plain(steps, scored):
-    loader = TeacherLoader(network(), DATA, steps, 8, teacher="es", plain_steps=5)
-    assert len(list(loader)) == steps
-    assert loader.report().suspicion.count() == scored
-
-
-def test_its_order_is_not_that_of_the_users_own_generator_with_the_same_seed():
-    rows = TensorDataset(X[:600], NOISY, Y[:600])
-    for plain_steps in (0, 4):
-        loader = TeacherLoader(network(), rows, 4, teacher="sgd", plain_steps=plain_steps)
-        wrong = torch.cat([y.argmax(1) != true for _, y, true in loader])
-        assert 0.15 < wrong.float().mean() < 0.45
-
-
-@pytest.mark.parametrize("told", [False, True])
-def test_given_the_same_candidates_and_noise_it_teaches_the_environments_batch(general, told):
-    student = trained(60, teacher="sgd")[1].model
-    target = {"target_model": copy.deepcopy(student)} if told else {"standardize": False}
+@pytest.mark.parametrize("agent", ["ready:replay", "reinforce", "ppo"])
+def test_it_gives_the_environments_rows_and_weights(agent):
     task = Task.from_arrays(
-        X[:600], NOISY, x_val=X[600:620], y_val=Y[600:620], student=student, **target
+        X[:600],
+        SCATTERED,
+        x_val=X[600:700],
+        y_val=TRUTH[600:700],
+        student=network(),
+        standardize=False,
     )
-    knowledge = "omniscient" if told else "hidden_target"
-    env = make("Curate", task=task, knowledge=knowledge, batch_size=8, horizon=30, lr=0.1)
-    choosing = Choosing(make_plan(general, 8, 600), stand_in_options(10, 30, 8, told), 600, 0)
-    labels = np.eye(10)[NOISY]
-    choosing.meet(np.arange(600), labels)
-    observation, spreads = env.reset(seed=0)[0], []
-    for step in range(30):
-        rows, moment = env.view.rows[0], env.view.core
-        logits, noise = moment.forward.outputs[..., 0].T, moment.row_history.noise[:, 0]
-        reference = task.target.outputs(task.x_train)[rows] if told else None
-        places, taught = choosing.choose(step, rows, labels[rows], logits, noise, reference)
-        observation = env.step(general.act(observation[None], env.view)[0])[0]
-        x, y, weight = env.last_batch
-        np.testing.assert_equal(x, task.x_train[rows[places]])
-        np.testing.assert_allclose(taught, y * weight[:, None], atol=1e-5)
-        spreads.append(weight.std())
-    assert max(spreads) > 0.1  # the guards did not keep every batch plain
+    options = {"task": task, "knowledge": "hidden_target", "batch_size": 32, "horizon": 7 * 18}
+    if agent == "ready:replay":
+        teacher = load(agent)
+    else:
+        small = options | {"horizon": 10}
+        teacher = train(agent, "IMT/Replay-v0", env_kwargs=small, steps=160, students=8, episodes=0)
+    env = make("Replay", lr=0.3, **options)
+    observation, _ = env.reset(seed=5)
+    loader = TeacherLoader(DATA, epochs=7, teacher=teacher, seed=5, drop_last=True)
+    for _, y, rows in itertools.chain(*[loader] * 7):
+        assert rows.tolist() == env.view.rows[0].tolist()
+        logits = torch.tensor(env.view.core.outputs[..., 0].T)
+        weights = loader.loss(logits, y, reduction="none") / F.cross_entropy(
+            logits, y, reduction="none"
+        )
+        observation, *_ = env.step(teacher.act(observation[None], env.view)[0])
+        np.testing.assert_allclose(weights, env.last_batch.weight, rtol=1e-4)
+    assert weights.std() > 1e-3 and loader.report().times_taught.nunique() > 1
 
 
-@pytest.mark.parametrize("validation", [None, CLEAN])
-def test_the_models_modes_buffers_and_gradients_and_torchs_generator_are_untouched(
-    general, validation
-):
-    model = network().append(nn.Dropout())
-    model(X[:8]).sum().backward()
-    model[4].eval()
-    before, gradient = copy.deepcopy(model.state_dict()), model[0].weight.grad.clone()
-    random = torch.get_rng_state()
-    loader = TeacherLoader(model, DATA, 3, teacher=general, validation=validation, plain_steps=0)
-    assert len(list(loader)) == 3
-    assert [part.training for part in model] == [True] * 4 + [False]
-    assert all(map(torch.equal, before.values(), model.state_dict().values(), strict=True))
-    assert torch.equal(gradient, model[0].weight.grad)
-    assert torch.equal(random, torch.get_rng_state())
-
-
-@pytest.mark.slow
-@pytest.mark.parametrize("given", [{}, {"validation": CLEAN}, {"reference": network()}], ids=len)
-def test_it_resumes_exactly_from_a_saved_state_with_any_number_of_workers(general, given):
-    def loader(**options):
-        options |= given
-        return TeacherLoader(network(), DATA, 12, teacher=general, plain_steps=2, **options)
-
-    whole, first, second = list(loader()), loader(), loader(num_workers=1)
-    begun = list(itertools.islice(first, 7))
-    torch.save(first.state_dict(), file := io.BytesIO())
-    second.load_state_dict(torch.load(io.BytesIO(file.getvalue())))
-    torch.testing.assert_close([*begun, *second], whole, rtol=0, atol=0)
-    assert len(list(second)) == 12
-
-
-def test_dicts_keep_their_form_and_a_reference_may_be_a_model_or_its_logits(tmp_path):
-    items = [{"x": X[i], "name": f"row {i}", "label": int(Y[i])} for i in range(200)]
-    model, reference = network().eval(), nn.Linear(64, 10)
-    options = {"teacher": "rho_loss", "plain_steps": 0, "log_dir": tmp_path / "log"}
-    options["forward"] = lambda model, batch: model(batch["x"])
-    by_model, by_logits = (
-        list(TeacherLoader(model, items, 3, 50, reference=given, **options))
-        for given in (reference, reference(X[:200]))
+def first_batch(**options):
+    loader = TeacherLoader(
+        DATA, teacher=lambda examples, _: np.sin(np.arange(64)).reshape(1, 32, 2) / 4, **options
     )
-    gain = F.cross_entropy(model(X[:200]), Y[:200], reduction="none")
-    gain -= F.cross_entropy(reference(X[:200]), Y[:200], reduction="none")
-    for batch in (*by_model, *by_logits):
-        rows = [int(name[4:]) for name in batch["name"]]
-        assert set(rows) == set(gain.topk(50).indices.tolist())
-        assert torch.equal(batch["x"], X[rows]) and torch.equal(batch["label"].argmax(1), Y[rows])
-    assert any((tmp_path / "log").iterdir())
+    return (
+        loader,
+        next(iter(loader))[1],
+        torch.randn(32, 8, generator=torch.Generator().manual_seed(1)),
+    )
 
 
-class Softening:
-    capabilities, features = ("Smoothing",), ()
+@pytest.mark.parametrize("reduction", ["mean", "sum", "none"])
+@pytest.mark.parametrize(
+    "options",
+    [
+        {},
+        {"weight": torch.arange(8.0)},
+        {"label_smoothing": 0.2, "weight": torch.arange(8.0), "ignore_index": 3},
+    ],
+)
+def test_the_loss_is_pytorchs_with_a_weight_for_each_example(reduction, options):
+    loader, y, logits = first_batch()
+    plain = F.cross_entropy(logits, y, reduction=reduction, **options)
+    assert torch.equal(
+        TeacherLoader(DATA, teacher=None).loss(logits, y, reduction=reduction, **options), plain
+    )
+    even = TeacherLoader(DATA, teacher=lambda examples, _: 0 * examples[..., :2])
+    next(iter(even))
+    torch.testing.assert_close(even.loss(logits, y, reduction=reduction, **options), plain)
+    if not options:
+        each = torch.arange(64.0).sin()[::2].exp()
+        weighted = F.cross_entropy(logits, y, reduction="none") * each / each.mean()
+        torch.testing.assert_close(
+            loader.loss(logits, y, reduction=reduction),
+            getattr(weighted, reduction.replace("none", "clone"))(),
+        )
 
-    def __init__(self, spec):
-        pass
 
-    def act(self, observations, view):
-        return view.encode(lam=0.5)
-
-
-class Peeking(Softening):
-    def act(self, observations, view):
-        return view.weights
-
-
-def test_a_users_teacher_acts_on_its_own_capability():
-    rows = TensorDataset(X[:64], Y[:64], torch.arange(64))
-    ((_, y, row),) = TeacherLoader(network(), rows, 1, teacher=Softening, plain_steps=0)
-    torch.testing.assert_close(y, 0.5 * F.one_hot(Y[row], 10) + 0.05)
+@pytest.mark.parametrize("shape", [(32,), (32, 1)])
+@pytest.mark.parametrize("teacher", [None, lambda examples, _: 0 * examples[..., :2]])
+def test_one_logit_gives_the_binary_loss(shape, teacher):
+    labels = (SCATTERED % 2).float().reshape(-1, *shape[1:])
+    loader = TeacherLoader(TensorDataset(X[:600], labels), teacher=teacher)
+    for options, (_, y) in zip(
+        ({}, {"pos_weight": torch.tensor(3.0)}, {"reduction": "none"}), loader, strict=False
+    ):
+        z = 3 * torch.randn(shape)
+        torch.testing.assert_close(
+            loader.loss(z, y, **options), F.binary_cross_entropy_with_logits(z, y, **options)
+        )
+    assert loader.report().times_taught.sum() == 96
 
 
-class Stream(IterableDataset):
-    def __iter__(self):
-        return iter(DATA)
+def test_masked_classes_change_nothing():
+    class Masked(nn.Module):
+        def forward(self, logits):
+            return F.pad(logits, (0, 5), value=-torch.inf)
+
+    plain, masked = (
+        fit(TeacherLoader(DATA, epochs=6), 6, model)
+        for model in (network(), network().append(Masked()))
+    )
+    torch.testing.assert_close(masked(X)[:, :8], plain(X), atol=1e-2, rtol=0)
+
+
+def test_ignored_labels_and_overflowing_logits_are_left_out():
+    loader = TeacherLoader(
+        TensorDataset(X[:600], SCATTERED.where(torch.arange(600) >= 50, -100)), epochs=2
+    )
+    assert fit(loader, 1)(X).isfinite().all()
+    loader.loss(torch.full((32, 8), torch.nan), next(iter(loader))[1])
+    assert loader.report().times_taught.tolist() == [0] * 50 + [1] * 550
+
+
+def test_it_is_a_dataloader_whose_first_epoch_is_a_plain_shuffle():
+    state = torch.get_rng_state()
+    for data in (DATA, list(DATA)):
+        loader = TeacherLoader(data, 64, epochs=3, generator=torch.Generator())
+        batches = list(loader)
+        assert isinstance(loader, DataLoader) and len(batches) == len(loader) == len(
+            DataLoader(data, 64)
+        )
+        x, y, rows = map(torch.cat, zip(*batches, strict=True))
+        assert sorted(rows.tolist()) == list(range(600)) != rows.tolist()
+        torch.testing.assert_close((x, y), (X[rows], SCATTERED[rows]))
+    assert torch.equal(state, torch.get_rng_state())
+    assert rows[:200].tolist() != np.random.default_rng(0).permutation(600)[:200].tolist()
 
 
 @pytest.mark.parametrize(
-    ("change", "message"),
+    "options",
     [
-        ({"model": network().append(nn.Softmax(1))}, "probabilities"),
-        ({"model": nn.Linear(64, 1)}, "classification"),
-        ({"forward": lambda model, batch: model(batch[0]).sum()}, r"shape \(\)"),
-        ({"model": nn.Linear(64, 9)}, "label 9"),
-        ({"dataset": TensorDataset(X * torch.nan, Y)}, "NaN"),
-        ({"dataset": TensorDataset(X, Y + 0.5)}, "regression"),
-        ({"dataset": Stream()}, "__getitem__"),
-        ({"dataset": X}, "input, label"),
-        ({"reference": nn.Linear(64, 11)}, "11 outputs"),
-        ({"reference": np.zeros((5, 10))}, "600 rows"),
-        ({"validation": Stream()}, "validation needs __len__"),
-        ({"validation": TensorDataset(X[:3], Y[:3])}, "8 rows"),
-        ({"validation": TensorDataset(X, Y + 1)}, "label 10"),
-        ({"validation": CLEAN, "reference": X[:600, :10]}, "must be a model"),
-        ({"batch_size": 601}, "600 rows"),
-        ({"shuffle": True}, "shuffle"),
-        ({"teacher": "rho_loss"}, "rho_loss"),
-        ({"teacher": "ready:label"}, "one example at a time"),
-        ({"teacher": Peeking}, "outputs alone"),
+        lambda: {"shuffle": False, "batch_size": 50},
+        lambda: {"batch_sampler": [[5, 1, 9], [2, 3], [8, 8, 7, 6]]},
+        lambda: {
+            "sampler": WeightedRandomSampler(
+                WRONG + 0.1, 900, generator=torch.Generator().manual_seed(0)
+            ),
+            "batch_size": 32,
+            "drop_last": True,
+        },
     ],
 )
-def test_bad_input_is_named(general, change, message):
-    usual = {"model": network(), "dataset": DATA, "steps": 2, "teacher": general, "plain_steps": 0}
-    with pytest.raises(TeachingError, match=message):
-        list(TeacherLoader(**usual | change))
+def test_your_own_sampler_chooses_the_rows(options):
+    loader, plain, counts = (
+        TeacherLoader(DATA, **options()),
+        DataLoader(DATA, **options()),
+        np.zeros(600),
+    )
+    for _ in range(2):
+        for (_, y, rows), theirs in zip(loader, plain, strict=True):
+            assert torch.equal(rows, theirs[2])
+            loader.loss(torch.randn(len(y), 8), y)
+            counts[rows.unique()] += 1
+    np.testing.assert_equal(loader.report().times_taught.to_numpy(), counts)
 
 
-def one_process(rank, folder):
-    torch.distributed.init_process_group("gloo", f"file://{folder}/meet", rank=rank, world_size=2)
-    model = nn.parallel.DistributedDataParallel(network())
-    optimizer = torch.optim.SGD(model.parameters(), 0.1)
-    loader = TeacherLoader(model, DATA, 8, plain_steps=2)
-    for x, y in loader:
-        optimizer.zero_grad()
-        F.cross_entropy(model(x), y).backward()
-        optimizer.step()
-    taught = torch.tensor(loader.report().times_taught.to_numpy())
-    torch.save((model.module[0].weight, taught), f"{folder}/{rank}.pt")
-    torch.distributed.destroy_process_group()
+@pytest.mark.slow
+@pytest.mark.parametrize("workers", [{}, {"num_workers": 2, "persistent_workers": True}])
+@pytest.mark.parametrize("stop", [19, 47])
+def test_it_resumes_exactly_with_any_number_of_workers(workers, stop):
+    def run(loader, model, steps):
+        for x, y, _ in itertools.islice(itertools.chain(*[loader] * 9), steps):
+            loader.loss(model(x), y).backward()
+            torch.optim.SGD(model.parameters(), 0.2).step()
+            model.zero_grad()
+        return model.state_dict()
+
+    whole, model = run(TeacherLoader(DATA, epochs=5), network(), 95), network()
+    run(first := TeacherLoader(DATA, epochs=5, **workers), model, stop)
+    torch.save(first.state_dict(), "state.pt")
+    second = TeacherLoader(DATA, epochs=5, **workers)
+    second.load_state_dict(torch.load("state.pt"))
+    torch.testing.assert_close(run(second, model, 95 - stop), whole, rtol=0, atol=0)
 
 
-def test_two_processes_teach_their_own_rows_to_one_model(tmp_path, monkeypatch):
-    monkeypatch.setenv("GLOO_SOCKET_IFNAME", "lo")
-    torch.multiprocessing.start_processes(one_process, (tmp_path,), 2, start_method="fork")
-    (first, even), (second, odd) = (torch.load(tmp_path / f"{rank}.pt") for rank in range(2))
-    assert torch.equal(first, second) and not torch.equal(first, network()[0].weight)
-    assert even[::2].sum() == odd[1::2].sum() == 8 * 32 and not (even * odd).any()
+def join(rank):
+    store = torch.distributed.HashStore()
+    torch.distributed.init_process_group("fake", rank=rank, world_size=2, store=store)
+
+
+def test_ranks_get_their_own_rows_and_refuse_each_others_state():
+    rows, states = [], []
+    for rank in (0, 1):
+        loader = TeacherLoader(TensorDataset(*DATA[:129]), epochs=2)  # before the process group
+        join(rank)
+        try:
+            rows.append(torch.cat([batch[2] for batch in loader]).tolist())
+            assert len(loader) == 3
+            for state in states:
+                with pytest.raises(TeachingError, match="rank = 0, and here that is 1"):
+                    loader.load_state_dict(state)
+            states.append(loader.state_dict())
+        finally:
+            torch.distributed.destroy_process_group()
+    assert [len(own) for own in rows] == [65, 65] and {*rows[0]} ^ {*rows[1]} == {*range(129)}
+
+
+@pytest.mark.slow
+def test_mixed_precision_and_compile_teach_as_usual():
+    loaders = [TeacherLoader(DATA, epochs=4) for _ in range(3)]
+    usual, model = fit(loaders[0], 4), network()
+    with torch.autocast("cpu", cache_enabled=False):
+        assert accuracy(fit(loaders[1], 4)) == pytest.approx(accuracy(usual), abs=0.03)
+    loaders[2].loss = torch.compile(
+        lambda z, y: TeacherLoader.loss(loaders[2], z, y), backend="eager"
+    )
+    torch.testing.assert_close(fit(loaders[2], 4, model)(X), usual(X))
+
+
+@pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")
+def test_data_and_logits_may_be_on_a_gpu():
+    loader = TeacherLoader(TensorDataset(*(part.cuda() for part in DATA.tensors)), epochs=4)
+    assert accuracy(fit(loader, 4, network().cuda()).cpu()) > 0.8
+
+
+def test_tensorboard_shows_how_much_is_taught():
+    fit(TeacherLoader(DATA, epochs=9, log_dir="logs"), 9)
+    events = EventAccumulator("logs").Reload()
+    last = {
+        tag: events.Scalars(f"teacher/{tag}")[-1].value
+        for tag in ("weight_moved", "draws_moved", "random_labels")
+    }
+    assert all(0 < value < 0.6 for value in last.values())
+
+
+def test_a_loop_that_never_calls_loss_is_told():
+    with pytest.raises(TeachingError, match=r"has not called loader\.loss"):
+        list(TeacherLoader(DATA))
+    list(loader := TeacherLoader(DATA, epochs=5))
+    for forgetful in (loader.report, lambda: list(loader)):
+        with pytest.raises(TeachingError, match=r"has not called loader\.loss"):
+            forgetful()
+
+
+def test_a_state_from_another_seed_is_refused():
+    with pytest.raises(TeachingError, match="seed = 7, and here that is 0"):
+        TeacherLoader(DATA).load_state_dict(copy.copy(TeacherLoader(DATA, seed=7).state_dict()))
+
+
+@pytest.mark.parametrize(
+    ("arguments", "options", "cause"),
+    [
+        ((network(), DATA), {}, "takes no model"),
+        ((iter(DATA),), {}, "__len__"),
+        ((DATA,), {"num_worker": 1}, "Did you mean 'num_workers'"),
+        ((DATA,), {"teacher": "ready:general"}, "needs one from a Replay environment"),
+        ((DATA,), {"teacher": "random"}, "by_example"),
+        ((DATA,), {"epochs": 0}, "epochs must be"),
+        ((DATA,), {"teacher": lambda examples, summary: examples}, r"\(1, batch, 2\)"),
+    ],
+)
+def test_bad_input_is_named(arguments, options, cause):
+    with pytest.raises(TeachingError, match=cause):
+        fit(TeacherLoader(*arguments, **options), 1)

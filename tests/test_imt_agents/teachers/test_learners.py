@@ -6,9 +6,8 @@ import torch
 from sklearn.datasets import load_digits
 from stable_baselines3 import PPO
 from support import SHORT, THESIS_STATE, small_task
-from torch.utils.data import TensorDataset
 
-from imt_agents import TeacherLoader, evaluate, load, train
+from imt_agents import evaluate, load, train
 from imt_agents.env_setup import EnvSetup
 from imt_agents.make_env import MakeEnv
 from imt_agents.runs.folder import RunFolder
@@ -276,9 +275,6 @@ def test_l2t_learns_to_save_time_and_teaches_another_network():
     )
     other = Task.from_arrays(*load_digits(return_X_y=True), student="mlp")
     assert learned(teacher) > 0 and gain(teacher, "sgd", task=other, horizon=120) > 0
-    rows = TensorDataset(torch.tensor(other.x_train).float(), torch.tensor(other.y_train))
-    loader = TeacherLoader(torch.nn.Linear(64, 10), rows, 5, 4, teacher.run_folder, plain_steps=0)
-    assert sum(len(x) for x, _ in loader) == 20 and loader.report().suspicion.count() > 20
 
 
 @pytest.mark.slow

@@ -37,12 +37,19 @@ class SharedRule:
         )
 
     def summary(self, observations: Array) -> Array:
+        return self.summary_of(*self.layout.split(observations))
+
+    def summary_of(self, examples: Array, shared: Array) -> Array:
         """The shared columns, and each other column's mean and spread over the batch."""
-        xp, (mean, spread, _) = (
-            namespace(observations),
-            _standardised(observations[:, self.layout.examples]),
-        )
-        return xp.asinh(xp.concatenate((observations[:, self.layout.shared], mean, spread), 1))
+        xp, (mean, spread, _) = namespace(examples), _standardised(examples)
+        return xp.asinh(xp.concatenate((shared, mean, spread), 1))
+
+    def applied(self, examples: Array, chosen: Array) -> Array:
+        """Each example's numbers from −1 to 1, (N, B, size), under the chosen coefficients."""
+        scaled = _standardised(examples)[2]
+        rule = cast(chosen, examples.dtype).reshape(len(examples), scaled.shape[2] + 1, -1)
+        slope = 2 / max(scaled.shape[2], 1) ** 0.5
+        return namespace(examples).tanh(scaled @ rule[:, 1:] * slope + 2 * rule[:, :1])
 
     def actions(self, observations: Array, chosen: Array) -> Array:
         """The environment's actions, from the agent's (N, ...)."""
@@ -54,12 +61,7 @@ class SharedRule:
             columns = self.layout.actions
             scaled = _standardised(observations[:, columns.reshape(-1, columns.shape[2])])[2]
             return (scaled @ chosen[:, :, None]).reshape(count, *columns.shape[:2]).argmax(2)
-        scaled = _standardised(observations[:, self.layout.examples])[2]
-        rule = chosen.reshape(count, scaled.shape[2] + 1, -1)
-        values = xp.tanh(
-            scaled @ rule[:, 1:] * (2 / max(scaled.shape[2], 1) ** 0.5) + 2 * rule[:, :1]
-        )
-        values = values.reshape(count, -1)
+        values = self.applied(observations[:, self.layout.examples], chosen).reshape(count, -1)
         if capability.size:
             return values
         return cast(

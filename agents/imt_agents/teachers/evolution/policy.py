@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from imt_agents.teachers.replay_rule import rule_powers, with_powers
 from imt_gym.arrays import Array, cast, like, namespace
 from imt_gym.classroom import Lesson
 from imt_gym.observations import layout
@@ -11,9 +12,10 @@ CURATE_GAINS = np.array([1 / 2, *[1 / 3] * 4, 1])
 
 
 def sizes(lesson: Lesson) -> tuple[int, int]:
-    """The inputs, with a constant one, and the outputs for each example."""
-    columns = layout(lesson)
-    return columns.examples.shape[1] + len(columns.shared) + 1, max(lesson.capability.size, 1)
+    """The network's inputs, with a constant one, and its outputs."""
+    columns, each = layout(lesson), max(lesson.capability.size, 1)
+    own, shared = columns.examples.shape[1], len(columns.shared) + 1
+    return (shared, own * each) if "replay" in lesson.provides else (own + shared, each)
 
 
 def initial_weights(lesson: Lesson, hidden: int, seed: int) -> np.ndarray:
@@ -25,18 +27,11 @@ def initial_weights(lesson: Lesson, hidden: int, seed: int) -> np.ndarray:
 
 def actions(weights: Array, hidden: int, lesson: Lesson, observations: Array) -> Array:
     """The environment's actions. `weights` is (1, size), or (N, size) for a policy each."""
-    xp, columns, capability = namespace(observations), layout(lesson), lesson.capability
-    own, shared = observations[:, columns.examples], observations[:, None, columns.shared]
-    shared = xp.concatenate((shared, xp.ones_like(own[:, :1, :1])), 2)
-    cut, inputs = own.shape[2], own.shape[2] + shared.shape[2]
-
-    def layer(matrix: Array) -> Array:
-        return own @ matrix[:, :cut] + shared @ matrix[:, cut:]
-
-    weights = like(weights, observations)
-    first = weights[:, : inputs * hidden].reshape(len(weights), inputs, hidden)
-    last = weights[:, inputs * hidden :].reshape(len(weights), hidden + inputs, -1)
-    outputs = 0.5 * xp.tanh(layer(first)) @ last[:, :hidden] + layer(last[:, hidden:])
+    xp, capability = namespace(observations), lesson.capability
+    own, shared = layout(lesson).split(observations)
+    if "replay" in lesson.provides:
+        return on_replay(weights, hidden, own, shared).reshape(len(observations), -1)
+    outputs = _network(weights, hidden, own, shared)
     if "selection" in lesson.provides:  # only differences of scores matter, so keep them unsquashed
         outputs[:, :, 0] -= outputs[:, :, 0].mean(1)[:, None]
     if "row_history" in lesson.provides:
@@ -45,3 +40,26 @@ def actions(weights: Array, hidden: int, lesson: Lesson, observations: Array) ->
     if capability.size:
         return values
     return cast(((values + 1) * (capability.levels / 2)).clip(0, capability.levels - 1), xp.int64)
+
+
+def on_replay(weights: Array, hidden: int, own: Array, shared: Array) -> Array:
+    """`Replay`'s actions, (N, B, 2). The network reads how training is going, and corrects the
+    powers of `replay_rule`. Started from nothing, it learned to harm rare classes.
+    """
+    corrections = _network(weights, hidden, own[:, :1, :0], shared).reshape(len(own), -1, 2)
+    return with_powers(own, rule_powers(shared) + corrections)
+
+
+def _network(weights: Array, hidden: int, own: Array, shared: Array) -> Array:
+    """From (N, B, own) and (N, shared) to (N, B, outputs)."""
+    xp = namespace(own)
+    shared = xp.concatenate((shared, xp.ones_like(own.sum(2)[:, :1])), 1)[:, None]
+    cut, inputs = own.shape[2], own.shape[2] + shared.shape[2]
+
+    def layer(matrix: Array) -> Array:
+        return own @ matrix[:, :cut] + shared @ matrix[:, cut:]
+
+    weights = like(weights, own)
+    first = weights[:, : inputs * hidden].reshape(len(weights), inputs, hidden)
+    last = weights[:, inputs * hidden :].reshape(len(weights), hidden + inputs, -1)
+    return 0.5 * xp.tanh(layer(first)) @ last[:, :hidden] + layer(last[:, hidden:])

@@ -6,7 +6,7 @@ import numpy as np
 from threadpoolctl import threadpool_limits
 
 from imt_agents.teachers.evolution import policy
-from imt_gym import AS_DRAWN, Task
+from imt_gym import Task
 from imt_gym.arrays import to_numpy
 from imt_gym.classroom import Lesson
 from imt_gym.config import Config
@@ -14,7 +14,6 @@ from imt_gym.datasets import load_tasks
 from imt_gym.env.episodes import Episodes
 from imt_gym.lessons import make_lesson
 
-MOST_PLAIN = 0.4
 Source = Callable[[Config, np.random.Generator], Lesson] | tuple[Task, ...] | tuple[str, ...]
 """A function that draws a lesson, the environment's own tasks, or names to draw one of."""
 
@@ -36,15 +35,11 @@ def paired_returns(
         lesson = make_lesson(
             load_tasks(source if own else source[rng.integers(len(source))]), config
         )
-    # A loader starts with plain steps, so on the family a teacher takes over at any early stage.
-    plain = round(callable(source) * rng.random() ** 2 * MOST_PLAIN * lesson.steps)
     weights = np.stack([centre + shifts, centre - shifts], 1).reshape(-1, len(centre))
     episodes, total = Episodes(lesson.data.tasks, lesson, len(weights)), np.zeros(len(weights))
     with threadpool_limits(1):  # so that sums do not depend on the number of cores
         episodes.reset(seeds.repeat(2))
-        for _ in range(plain):
-            episodes.advance(AS_DRAWN)
-        for _ in range(plain, lesson.steps):
+        for _ in range(lesson.steps):
             total += to_numpy(
                 episodes.step(policy.actions(weights, hidden, lesson, episodes.observe()))
             )

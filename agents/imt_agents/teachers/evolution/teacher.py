@@ -17,12 +17,13 @@ from imt_agents.protocol import Report
 from imt_agents.seeds import RANGE
 from imt_agents.teachers.common.learning import GradientLearner
 from imt_agents.teachers.evolution import policy
-from imt_agents.teachers.evolution.family import draw_lesson
+from imt_agents.teachers.evolution.family import FAMILIES
 from imt_agents.teachers.evolution.rollouts import paired_returns
+from imt_agents.teachers.replay_rule import ReplayRule
 from imt_agents.teachers.settings import check_settings
 from imt_gym import Spec, TeachingError, View
 from imt_gym.arrays import Array, to_numpy
-from imt_gym.errors import as_names, check_count, check_memory, check_number
+from imt_gym.errors import as_names, check_choice, check_count, check_memory, check_number
 from imt_gym.students.optimizers import SCHEDULES
 
 
@@ -76,7 +77,10 @@ class Evolution(GradientLearner):
         if not spec.layout.examples.size:
             raise TeachingError("es reads each example's features, and there are none.")
         if settings.family:
-            spec.require("es on the family", "row_history", "validation")
+            check_choice("capability for es on a family:", spec.capability, FAMILIES)
+            spec.require("es on a family", "validation")
+        if spec.capability == "Replay" and spec.features != ReplayRule.features:
+            raise TeachingError("On Replay, es reads the default features. Leave features unset.")
         check_memory(
             "students", settings.students // settings.groups, lesson.floats_per_student, "numbers"
         )
@@ -96,11 +100,17 @@ class Evolution(GradientLearner):
             to_numpy(self.weights)[None], self.settings.hidden, view.lesson, observations
         )
 
+    def by_example(self, examples: Array, summary: Array) -> Array:
+        """On `Replay`, for `TeacherLoader`."""
+        return policy.on_replay(
+            to_numpy(self.weights)[None], self.settings.hidden, examples, summary
+        )
+
     def learn(self, make_env: MakeEnv, steps: int, report: Report) -> None:
         settings, start = self.settings, self.steps_done
         per_update, pairs = settings.students * self.spec.steps, settings.students // 2
         source = (
-            draw_lesson
+            FAMILIES[self.spec.capability]
             if settings.family
             else as_names(settings.tasks) or self.spec.lesson.data.tasks
         )

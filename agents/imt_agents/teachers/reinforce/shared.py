@@ -19,6 +19,11 @@ class SharedPolicy(MlpPolicy):
     def best(self, observations: Array, view: View) -> Array:
         return self.rule.actions(observations, super().best(self.rule.summary(observations), view))
 
+    @torch.no_grad()
+    def by_example(self, examples: Array, summary: Array) -> Array:
+        chosen = self.outputs(self.rule.summary_of(examples, summary).T).T.clip(-1, 1)
+        return self.rule.applied(examples, chosen)
+
     def rollout(self, rng: np.random.Generator) -> SharedRollout:
         return SharedRollout(self, rng)
 

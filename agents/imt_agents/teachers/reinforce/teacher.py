@@ -88,6 +88,11 @@ class Reinforce(GradientLearner):
     def act(self, observations: Array, view: View) -> Array:
         return self.policy.best(observations, view)
 
+    def by_example(self, examples: Array, summary: Array) -> Array:
+        """On `Replay`, for `TeacherLoader`."""
+        assert isinstance(self.policy, SharedPolicy)
+        return self.policy.by_example(examples, summary)
+
     def learn(self, make_env: MakeEnv, steps: int, report: Report) -> None:
         settings, lesson, start = self.settings, self.spec.lesson, self.steps_done
         reward = lesson.shaped_reward if settings.shaped else lesson.config.reward

@@ -143,6 +143,12 @@ class Sb3(BuiltinTeacher):
         self.began = None
         return rule.actions(observations, chosen) if rule else chosen
 
+    def by_example(self, examples: Array, summary: Array) -> Array:
+        """On `Replay`, for `TeacherLoader`."""
+        assert self.rule is not None
+        chosen, _ = self.model.predict(self.rule.summary_of(examples, summary), deterministic=True)
+        return self.rule.applied(examples, chosen)
+
     def learn(self, make_env: MakeEnv, steps: int, report: Report) -> None:
         envs = make_env.sb3(self.students, reward=self.reward, stagger=self.stagger, **self.options)
         self.model.set_env(self._wrapped(envs))
