@@ -34,13 +34,14 @@ from imt_gym.errors import parameters
 
 TEACHER = parameters(TeacherLoader)["teacher"].default
 TEACHERS = "ready:replay", "replay_rule"
+TUNING_UPDATES = 2500
 HARM_TUNING_SEED, RETRIALS, HARM = 3, 10, -0.5
 # A peer's 8,800 updates take twice the seconds of a teacher's 4,000, and 4,400 the same.
 BUDGETS: dict[str, dict[str, tuple[int, ...]]] = {
     "noisy": dict.fromkeys(TEACHERS, (4000,))
     | {"plain": (4400, 8800)}
     | dict.fromkeys(("ELR", "InfoBatch", "weight averaging"), (8800,)),
-    "clean": dict.fromkeys(TEACHERS, (4000,)) | {"plain": (4400, 6600)},
+    "clean": {TEACHER: (4000,), "plain": (4400, 6600)},
     **dict.fromkeys(
         ("confusable", "weak", "crowd"), dict.fromkeys((*TEACHERS, "plain", "ELR"), (2500,))
     ),
@@ -48,10 +49,9 @@ BUDGETS: dict[str, dict[str, tuple[int, ...]]] = {
 
 
 def scores(name: str, runs: Measurements) -> dict[tuple[str, int], dict[str, Any]]:
-    """Each method is tuned at its longest budget."""
     found = {}
     for method, budgets in BUDGETS[name].items():
-        lr, setting = runs.tuned(method, budgets[-1])
+        lr, setting = runs.tuned(method, min(budgets[0], TUNING_UPDATES))
         for updates in budgets:
             found[method, updates] = runs.over_seeds(method, updates, lr, setting) | {"lr": lr}
     return found

@@ -49,7 +49,7 @@ class Passes:
         self.position = self.issued = 0
         """The batches of this epoch that `loss` has passed, and those handed out."""
         self.tracer = Tracer(collate, len(self), rows + batch_size * len(self), workers > 0)
-        self.late = self.tracer.notes.numpy()[:0]
+        self.late: list[list[int]] = []
         """The notes of the last epoch's batches that a loop which runs ahead may still hold."""
         self.planned = self.ended = self.exhausted = self.resumed = self.repeats = False
         self.needs_loss = False
@@ -83,7 +83,7 @@ class Passes:
             )
         done = self.position == len(self.starts) - 1
         if done or (not self.resumed and (self.exhausted or self.position)):
-            self.late = self.tracer.notes.numpy()[self.position : self.issued].copy()
+            self.late = self.tracer.notes[self.position : self.issued].tolist()
             self.epoch, self.position, self.process = self.epoch + 1, 0, process()
             self.resumed = False
             self._plan()
@@ -107,29 +107,28 @@ class Passes:
         That may be the last step again, if the loop takes two losses of a batch.
         """
         first, wanted = max(self.position - 1, 0), mark(labels)
-        late = np.flatnonzero((self.late[:, 2:] == wanted).any(1))
-        self.late = self.late[late[0] + 1 :] if len(late) else self.late[:0]
-        if len(late):
-            return first, False
-        notes = self.tracer.notes.numpy()[first : self.issued]
-        fetched = notes[:, 0] == self.epoch
-        steps = first + np.flatnonzero(fetched & (notes[:, 2:] == wanted).any(1))
-        if not len(steps):
+        while self.late:
+            if wanted in self.late.pop(0)[2:]:
+                return first, False
+        notes = dict(enumerate(self.tracer.notes.numpy()[first : self.issued].tolist(), first))
+        fetched = {step: note[2:] for step, note in notes.items() if note[0] == self.epoch}
+        steps = [step for step, marks in fetched.items() if wanted in marks]
+        if not steps:
             raise TeachingError(
                 "These labels are not those of any batch that the loader has just given, so it "
                 "cannot tell their rows. Pass one class index for each example, just as the batch "
                 "has them. A collate_fn may sort or drop examples, but neither it nor the loop may "
                 "mix them. For other data, use F.cross_entropy or torch.no_grad()."
             )
-        new = steps[steps >= self.position]
-        if not len(new):
+        new = [step for step in steps if step >= self.position]
+        if not new:
             self.repeats = True
             return first, True
-        if not fetched[self.position - first : new[0] - first].all():
+        if not all(step in fetched for step in range(self.position, new[0])):
             raise TeachingError(
                 "Something has skipped the loader's batches. To resume, call load_state_dict "
                 "first. With several processes it shares the rows out itself, so do not pass it "
                 "to accelerator.prepare."
             )
-        self.position, self.resumed, self.needs_loss = int(new[0]) + 1, False, False
-        return int(new[0]), len(steps if self.repeats else new) == 1
+        self.position, self.resumed, self.needs_loss = new[0] + 1, False, False
+        return new[0], len(steps if self.repeats else new) == 1

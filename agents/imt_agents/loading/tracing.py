@@ -89,7 +89,7 @@ class Tracer:
         return batch
 
     def rows_of(self, step: int, start: int) -> np.ndarray:
-        return self.rows.numpy().take(start + np.arange(int(self.notes[step, 1])), mode="wrap")
+        return self.rows.numpy().take(start + np.arange(self.notes.numpy()[step, 1]), mode="wrap")
 
     def _followed(self, items: list[Any]) -> tuple[Any, np.ndarray, list[np.ndarray]]:
         """The batch, each example's place among the items, and the columns that may be labels.
@@ -135,8 +135,11 @@ def _columns(part: Any) -> Iterator[np.ndarray]:
     """Whatever in a batch could be its labels: anything with one number for each example."""
     if isinstance(part, Tensor | np.ndarray):
         if part.ndim and len(part) and all(size == 1 for size in part.shape[1:]):
-            numeric = isinstance(part, Tensor) or part.dtype.kind in "biuf"
-            yield from [to_numpy(torch.as_tensor(part).double()).ravel()] if numeric else []
+            fractional = (
+                isinstance(part, Tensor) and part.is_floating_point()
+            )  # NumPy lacks bfloat16
+            values = to_numpy(torch.as_tensor(part).double() if fractional else part)
+            yield from [values.ravel().astype(float)] if values.dtype.kind in "biuf" else []
     elif isinstance(part, list | tuple) and part and isinstance(part[0], Real):
         yield from _columns(np.array([*filter(np.isscalar, part)]))
     elif isinstance(part, Mapping | list | tuple) or hasattr(part, "__dataclass_fields__"):

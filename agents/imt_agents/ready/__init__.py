@@ -19,7 +19,7 @@ READY = {
     ),
     "ready:replay": (
         "--env IMT/Replay-Clusters-v0 --agent es "
-        "--set family=true updates=160 students=64 groups=4 hidden=8 learning_rate=0.004"
+        "--set family=true updates=120 students=64 groups=4 hidden=8 learning_rate=0.005"
     ),
 }
 

@@ -45,5 +45,10 @@ def rule_powers(summary: Array) -> Array:
     return np.array((weight, pace)).T
 
 
+def looks_noisy(summary: Array) -> Array:
+    """From 0 to 1, (N,): whether the classes are even, and many of their labels are disputed."""
+    return _ramp(summary[:, 1] ** 2, PLAUSIBLE_ERRORS) * _ramp(summary[:, 7], EVEN_CLASSES)
+
+
 def _ramp(values: Array, ends: tuple[float, float]) -> Array:
     return ((values - ends[0]) / (ends[1] - ends[0])).clip(0, 1)

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from imt_agents.teachers.replay_rule import rule_powers, with_powers
+from imt_agents.teachers.replay_rule import looks_noisy, rule_powers, with_powers
 from imt_gym.arrays import Array, cast, like, namespace
 from imt_gym.classroom import Lesson
 from imt_gym.observations import layout
@@ -44,10 +44,10 @@ def actions(weights: Array, hidden: int, lesson: Lesson, observations: Array) ->
 
 def on_replay(weights: Array, hidden: int, own: Array, shared: Array) -> Array:
     """`Replay`'s actions, (N, B, 2). The network reads how training is going, and corrects the
-    powers of `replay_rule`. Started from nothing, it learned to harm rare classes.
+    powers of `replay_rule`. Left free on clean or uneven classes, it learned to do harm there.
     """
     corrections = _network(weights, hidden, own[:, :1, :0], shared).reshape(len(own), -1, 2)
-    return with_powers(own, rule_powers(shared) + corrections)
+    return with_powers(own, rule_powers(shared) + looks_noisy(shared)[:, None, None] * corrections)
 
 
 def _network(weights: Array, hidden: int, own: Array, shared: Array) -> Array:
