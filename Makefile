@@ -4,13 +4,16 @@ PYTHON ?= $(shell for python in python3 "env PYENV_VERSION=3.14 python3.14" "env
 VENV ?= .venv
 BIN = $(VENV)/$(if $(filter Windows_NT,$(OS)),Scripts,bin)
 
-.PHONY: demo test quick lint types docs install
+.PHONY: demo test pytest quick lint types docs install
 
 demo: $(VENV)/installed
 	$(BIN)/python train_teacher.py
 
-test: install
-	$(MAKE) -j2 types lint docs
+# mypy takes minutes on one core, so the tests run beside it.
+test: lint docs
+	$(MAKE) -j2 --output-sync types pytest
+
+pytest: install
 	$(BIN)/pytest -n auto --dist worksteal
 
 quick: lint

@@ -1,6 +1,7 @@
 """A grid of awkward settings, in which a teacher could do worse than plain training."""
 
 import itertools
+from functools import cache
 from typing import NamedTuple
 
 import torch
@@ -93,12 +94,17 @@ def problem_of(cell: Cell, images: Problem) -> Problem:
     return corrupted(problem) if "uniform" in cell.labels else problem
 
 
+@cache
+def _shrunk(images: Tensor) -> Tensor:
+    return nn.functional.adaptive_avg_pool2d(images, 10).flatten(1)
+
+
 def regrouped_images(cell: Cell, images: Problem) -> Problem:
     """A dense network with BatchNorm, on ten classes of images that are regrouped and thinned."""
     generator = torch.Generator().manual_seed(0)
 
     def regrouped(split: Split) -> Split:
-        x, y = nn.functional.adaptive_avg_pool2d(split[0], 10).flatten(1), split[1]
+        x, y = _shrunk(split[0]), split[1]
         if cell.classes == 100:  # an example is two images
             return torch.cat((x, x.roll(1, 0)), 1), 10 * y + y.roll(1)
         return x, y // (10 // cell.classes)

@@ -74,7 +74,7 @@ def test_a_cluster_gives_the_local_numbers_after_a_worker_and_the_driver_are_kil
     monkeypatch.setenv("RAY_AUTH_TOKEN", secrets.token_hex(32))  # for this cluster alone
     monkeypatch.setenv("RAY_FOLDER", str(tmp_path_factory.mktemp("r")))
     monkeypatch.setenv("PATH", str(Path(sys.executable).parent), prepend=os.pathsep)
-    subprocess.run([*ISOLATED, "bash", "-c", CLUSTER], check=True, timeout=300)
+    subprocess.run([*ISOLATED, "bash", "-c", CLUSTER], check=True, timeout=600)
     assert Path("died").exists()
     subprocess.run(["imt-gym", "sweep", "sweep.toml", "--out", "local"], check=True)
     assert Path("ray/results.csv").read_text() == Path("local/results.csv").read_text()
