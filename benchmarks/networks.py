@@ -38,8 +38,7 @@ TUNING_UPDATES = 2500
 HARM_TUNING_SEED, RETRIALS, HARM = 3, 10, -0.5
 # A peer's 8,800 updates take twice the seconds of a teacher's 4,000, and 4,400 the same.
 BUDGETS: dict[str, dict[str, tuple[int, ...]]] = {
-    "noisy": dict.fromkeys(TEACHERS, (4000,))
-    | {"plain": (4400, 8800)}
+    "noisy": {TEACHER: (4000,), "plain": (4400, 8800)}
     | dict.fromkeys(("ELR", "InfoBatch", "weight averaging"), (8800,)),
     "clean": {TEACHER: (4000,), "plain": (4400, 6600)},
     **dict.fromkeys(

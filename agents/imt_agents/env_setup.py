@@ -36,7 +36,7 @@ class EnvSetup:
 
     def vary(self, seed: int | None = None, /, **options: Any) -> EnvSetup:
         seed = self.seed if seed is None else seed
-        varied = type(self)(self.env_id, self.loaded_options | options, seed)
+        varied = EnvSetup(self.env_id, self.loaded_options | options, seed)
         varied.task = options.get("task", self.task)
         return varied
 

@@ -38,11 +38,13 @@ class TracedDataset:
     """The user's data set, whose batches of items remember their draw."""
 
     def __init__(self, dataset: Any, plain: bool) -> None:
-        self._dataset = dataset
-        self._stacked = plain and type(dataset) is TensorDataset
+        vars(self).update(_dataset=dataset, _stacked=plain and type(dataset) is TensorDataset)
 
     def __getattr__(self, name: str) -> Any:
         return getattr(vars(self).get("_dataset"), name)
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        setattr(self._dataset, name, value)  # as a `worker_init_fn` may
 
     def __len__(self) -> int:
         return len(self._dataset)

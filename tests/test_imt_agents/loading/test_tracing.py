@@ -144,3 +144,10 @@ def test_a_library_that_skips_batches_without_the_loaders_state_is_told():
         loader = TeacherLoader(ROWS)
         with pytest.raises(TeachingError, match="To resume, call load_state_dict"):
             [teach(loader, *batch) for batch in rebuild(loader)]
+
+
+def test_the_data_sets_attributes_are_read_and_set_through_the_loader():
+    loader = TeacherLoader(dataset := torch.utils.data.Subset(ROWS, range(50)))
+    loader.dataset.indices = range(50, 100)
+    assert dataset.indices == loader.dataset.indices == range(50, 100)
+    assert loader.dataset[0] == ROWS[50] and next(iter(loader))[0].min() >= 50

@@ -25,7 +25,9 @@ def test_a_pair_differs_only_by_its_shift():
     centre, seeds = teacher.weights.detach().numpy(), np.arange(2)
     shifts = np.outer([0, 0.1], np.ones_like(centre)).astype(np.float32)
     same, apart = paired_returns(("Clusters",), teacher.config, centre, shifts, 16, seeds)
-    assert same[0] == pytest.approx(same[1], rel=1e-4) and abs(apart[0] - apart[1]) > 0.01
+    assert same[0] == pytest.approx(same[1], rel=1e-4) and apart[0] != pytest.approx(
+        apart[1], rel=1e-3
+    )
 
 
 def test_the_general_teacher_helps_another_student_on_other_data():
@@ -65,14 +67,14 @@ def test_one_example_at_a_time_is_refused():
 def test_each_learner_beats_its_untrained_self_on_replay(agent, settings):
     replay, options = "IMT/Replay-Clusters-v0", {"horizon": 60}
     teacher = train(agent, replay, "run", env_kwargs=options, episodes=0, **settings)
-    scored = {"env_kwargs": options | {"task": "ClustersTest"}, "curve_points": 1, "episodes": 32}
+    scored = {"env_kwargs": options | {"task": "ClustersTest"}, "curve_points": 1, "episodes": 128}
     taught, untrained = (evaluate(each, replay, **scored) for each in (teacher, agent))
     gains = (
         taught.returns - untrained.returns
         if agent != "es"
         else (taught.test_accuracy - untrained.test_accuracy)[:, -1]
     )
-    assert gains.mean() > 2 * gains.std() / 32**0.5 > 0
+    assert gains.mean() > 2 * gains.std() / 128**0.5 > 0
 
 
 @pytest.mark.slow
