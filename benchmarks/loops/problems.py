@@ -68,9 +68,8 @@ def news(files: list[Path], out: Path, weak: bool) -> Problem:
     """
     train, test = (pd.read_csv(file) for file in files)
     train = train.sample(frac=1, random_state=0)
-    x, x_test = _embedded([*train.text, *test.text], out / "news.npy").split(
-        [len(train), len(test)]
-    )
+    vectors = _embedded([*train.text, *test.text], out / "news.npy")
+    x, x_test = vectors[: len(train)], vectors[len(train) :]
     mean, scale, given = x.mean(0), x.std(0).mean() * 2, train.label.to_numpy()
     if weak:
         words = TfidfVectorizer(sublinear_tf=True, stop_words="english").fit_transform(train.text)

@@ -47,7 +47,7 @@ class Rows(NamedTuple):
 class Means(NamedTuple):
     """Sums over recent examples, (N,) each, in which old ones fade."""
 
-    count: Array
+    seen: Array
     need: Array
     doubt: Array
     agreement: Array
@@ -57,7 +57,7 @@ class Means(NamedTuple):
     """The rest are weighted by how sure the student is, and this is the sum of those weights."""
     scattered: Array
     disputed: Array
-    first_count: Array
+    first_seen: Array
     """These two are of first visits alone, and fade only while there are more."""
     first_agreement: Array
     steps: Array
@@ -115,7 +115,7 @@ def assess(logits: Array, labels: Array, past: Past, progress: Scalars) -> Evide
     weights, by_class = _levelled(weights, y, past.classes)
 
     relative = (
-        FLOOR + (1 - FLOOR) * part * (means.count / (total + TINY))
+        FLOOR + (1 - FLOOR) * part * (means.seen / (total + TINY))
         for part, total in ((rows.need, means.need), (doubt, means.doubt))
     )
     examples = np.log(np.array((*weights, *relative, before.pace)))
@@ -187,16 +187,16 @@ def _levelled(weights: Array, y: Array, classes: Array) -> tuple[Array, Array]:
 
 
 def _summary(means: Means, scattered: Array, counts: Array, progress: Scalars) -> Array:
-    agreement, shares = means.agreement / means.count, counts / counts.sum(0)
+    agreement, shares = means.agreement / means.seen, counts / counts.sum(0)
     present = (counts > 0).sum(0)
     return np.array(
         (
             np.sqrt(scattered),
             np.sqrt(means.disputed / (means.sure + TINY)),
             agreement,
-            3 * (means.confidence / means.count - agreement),
-            3 * (agreement - means.first_agreement / (means.first_count + TINY)),
-            np.log1p(means.visits / means.count) / 2,
+            3 * (means.confidence / means.seen - agreement),
+            3 * (agreement - means.first_agreement / (means.first_seen + TINY)),
+            np.log1p(means.visits / means.seen) / 2,
             np.log(present) / 3,
             np.log(present * (shares * shares).sum(0)),
             progress + 0 * agreement,

@@ -7,6 +7,7 @@ the parts leave a note in shared memory: the rows of each batch, in its order, a
 import contextlib
 import zlib
 from collections.abc import Callable, Iterator, Mapping
+from dataclasses import fields, is_dataclass
 from numbers import Real
 from typing import Any
 
@@ -142,13 +143,13 @@ def _columns(part: Any) -> Iterator[np.ndarray]:
             )  # NumPy lacks bfloat16
             values = to_numpy(torch.as_tensor(part).double() if fractional else part)
             yield from [values.ravel().astype(float)] if values.dtype.kind in "biuf" else []
-    elif isinstance(part, list | tuple) and part and isinstance(part[0], Real):
-        yield from _columns(np.array([*filter(np.isscalar, part)]))
-    elif isinstance(part, Mapping | list | tuple) or hasattr(part, "__dataclass_fields__"):
-        named = part if isinstance(part, Mapping) else None
-        values = part if isinstance(part, list | tuple) else (named or vars(part)).values()
-        for value in values:
+    elif isinstance(part, list | tuple) and all(isinstance(value, Real) for value in part):
+        yield from _columns(np.array(part))
+    elif isinstance(part, Mapping | list | tuple):
+        for value in part.values() if isinstance(part, Mapping) else part:
             yield from _columns(value)
+    elif is_dataclass(part):
+        yield from _columns([getattr(part, field.name) for field in fields(part)])
 
 
 def _label_key(item: Any) -> Any:

@@ -94,7 +94,7 @@ def test_a_distilled_set_keeps_the_classes_shares(method):
     made = distil(task, method=method, updates=60)
     assert made.y_train.mean() == pytest.approx(task.y_train.mean(), abs=0.02)
     assert score_set(made)["test_accuracy"] > guessing - 0.01
-    with pytest.warns(UserWarning, match="too few"):
+    with pytest.warns(UserWarning, match="too few"), pytest.warns(UserWarning, match="guessing"):
         distil(task, 2, updates=1)
 
 
