@@ -125,7 +125,7 @@ def added_seconds(rows: int, classes: int) -> float:
 
 def cost() -> None:
     rows = [["rows", "classes", "added to a step", "memory added"]]
-    for size, classes in ((10_000, 10), (1_000_000, 10), (10_000, 100), (10_000, 1000)):
+    for size, classes in ((10_000, 10), (1_000_000, 10), (10_000, 100)):
         seconds, memory = with_peak_memory(added_seconds, size, classes)
         rows.append([f"{size:,}", f"{classes:,}", f"{1000 * seconds:.2f} ms", f"{memory:.0f} MB"])
     show("The loader's own cost, with batches of 32", rows)

@@ -24,6 +24,8 @@ if TYPE_CHECKING:
     from torch.utils.tensorboard import SummaryWriter
 
 LOG_EVERY = 50
+FEWEST_ROWS = 30
+"""For each class. With fewer, a model disputes right labels so often that teaching does harm."""
 MEMORY = ("rows", "wishes", "means", "classes", "weight")
 
 
@@ -207,7 +209,7 @@ class TeacherLoader(DataLoader[Any]):
         past = memory.recall(rows)
         evidence = assess(logits.T[:, :, None].copy(), labels[:, None], past, min(done, 1))
         actions = np.zeros((1, len(rows), 2))
-        if self._policy:
+        if self._policy and passes.size >= FEWEST_ROWS * logits.shape[1]:
             seen = (part.T.astype(np.float32) for part in evidence[:2])
             actions = np.asarray(self._policy(*seen))
             if actions.shape != (1, len(rows), 2) or not abs(actions).max() <= 1:

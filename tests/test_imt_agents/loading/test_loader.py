@@ -309,3 +309,9 @@ def test_a_state_from_another_seed_is_refused():
 def test_bad_input_is_named(arguments, options, cause):
     with pytest.raises(TeachingError, match=cause):
         fit(TeacherLoader(*arguments, **options), 1)
+
+
+def test_a_few_rows_for_each_class_are_taught_plainly():
+    few = TensorDataset(*DATA[:200])
+    taught, plain = (fit(TeacherLoader(few, teacher=t), 25) for t in ("ready:replay", None))
+    torch.testing.assert_close(taught(X), plain(X), atol=1e-3, rtol=0)
