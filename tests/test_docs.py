@@ -105,6 +105,7 @@ def test_each_examples_teacher_beats_sgd(example, capsys):
     assert teacher < sgd
 
 
+@pytest.mark.slow
 def test_the_full_mnist_example_on_the_sample_that_needs_no_download(capsys, monkeypatch):
     x, y = mnist_sample()
     order = y.argsort(kind="stable").reshape(10, -1).T.ravel()

@@ -47,6 +47,7 @@ def test_an_interrupted_run_resumes_to_the_same_teacher(stop):
     assert RunFolder("run").progress() == RunFolder("whole").progress()
 
 
+@pytest.mark.slow
 def test_json_is_all_that_goes_to_standard_output(capsys):
     main(
         [
@@ -186,6 +187,7 @@ def test_bad_input_gives_one_line_and_writes_nothing(tmp_path, arguments, cause)
     assert stopped.value.code.startswith("error: ") and not list(tmp_path.iterdir())
 
 
+@pytest.mark.slow
 def test_a_sweep_takes_table_options_and_shows_the_notes(capsys):
     Path("t.csv").write_text("".join(f"{i},{i % 7},{i % 3},{i % 2}\n" for i in range(40)))
     table = 'task = "t.csv"\ntarget = "3"\nheader = false\ndrop = "0"\ncategorical = ["2"]'

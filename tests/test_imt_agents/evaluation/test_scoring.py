@@ -154,6 +154,7 @@ def test_global_generators_are_seeded_for_a_score_and_left_as_they_were():
     assert random.getstate() == before[0] and torch.equal(torch.get_rng_state(), before[1])
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("agent", ["random", "reinforce"])
 def test_one_checkpoint_has_one_score_however_it_is_named(agent):
     teacher = train(agent, SHORT, "run", steps=12_800 * 2, episodes=6)

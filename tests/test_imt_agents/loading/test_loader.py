@@ -47,6 +47,7 @@ def accuracy(model):
     return (model(X[600:]).argmax(1) == TRUTH[600:]).float().mean().item()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("labels", [SCATTERED, PLAUSIBLE])
 def test_it_beats_plain_training_and_finds_the_wrong_labels(labels):
     data = TensorDataset(X[:600], labels)
@@ -64,6 +65,7 @@ def test_it_beats_plain_training_and_finds_the_wrong_labels(labels):
     assert f"suspects {flagged.sum()} of the 600" in str(report).splitlines()[-1]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("agent", ["ready:replay", "reinforce", "ppo"])
 def test_it_gives_the_environments_rows_and_weights(agent):
     task = Task.from_arrays(

@@ -109,6 +109,7 @@ def test_a_batch_that_cannot_be_matched_is_refused(collate, change):
 ROWS = [(row, LABELS[row]) for row in range(330)]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("size", [1, 2, 16])
 @pytest.mark.parametrize("seed", range(3))
 def test_a_loop_may_peek_skip_and_run_ahead(size, seed):

@@ -30,6 +30,7 @@ def test_a_run_folder_is_complete_and_stands_alone():
     )
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("file", "damage", "cause"),
     [

@@ -59,6 +59,7 @@ def check_replay(kind, agent, capability, options):
     return table, lines
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("capability", "options"), CASES)
 def test_replaying_it_through_torch_gives_the_student(capability, options):
     table, lines = check_replay("softmax", "random", capability, options)

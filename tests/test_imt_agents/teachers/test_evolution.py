@@ -40,6 +40,7 @@ def test_the_general_teacher_helps_another_student_on_other_data():
     assert all(taught.test_accuracy[:, -1].mean() > r.test_accuracy[:, -1].mean() for r in others)
 
 
+@pytest.mark.slow
 def test_final_error_is_paid_at_the_end_and_falls_with_training():
     def rewards(lr):
         env = make("Curate", task="Clusters", reward="final_error", horizon=30, lr=lr)

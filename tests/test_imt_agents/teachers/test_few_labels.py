@@ -40,6 +40,7 @@ def test_labels_beyond_the_budget_are_never_read(agent, capability, options, sup
     np.testing.assert_equal(ours, theirs)
 
 
+@pytest.mark.slow
 def test_self_training_gains_from_rows_that_have_no_label(tmp_path):
     digits = load_digits(as_frame=True)
     x, y = digits.data.sample(frac=1, random_state=0), digits.target

@@ -64,6 +64,7 @@ def test_reinforce_beats_greedy(capability, options):
     assert gain(teacher, "greedy") > 0 and learned(teacher) > 0
 
 
+@pytest.mark.slow
 def test_reinforce_transfers_to_unseen_tasks():
     teacher = trained("reinforce", task="MoonsFamily", options={"lr": 0.1, "horizon": 100})
     assert gain(teacher, "greedy", task="MoonsFamilyTest") > 0
@@ -289,6 +290,7 @@ def test_network_students_can_be_trained_for(agent, kind):
     assert learned(teacher) > 0
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("policy", ["direction", "mlp"])
 def test_training_on_torch_matches_training_on_numpy(policy):
     ours, theirs = (

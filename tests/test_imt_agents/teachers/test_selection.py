@@ -23,6 +23,7 @@ def started(agent, capability, students=2, settings=None, **options):
     return teacher, episodes
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("kind", [*LINEAR, "mlp"])
 @pytest.mark.parametrize(
     ("capability", "options"),
@@ -135,6 +136,7 @@ def test_aligned_weights_are_in_proportion_to_the_positive_alignment():
     np.testing.assert_allclose(episodes.last_batch().weight[0], useful / useful.mean(), atol=0.05)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("env", "points"), [("Select-NoisyDigits", 3), ("Reweight-RareNines", 10)])
 def test_aligned_gains_test_accuracy_on_wrong_labels_and_a_rare_class(env, points):
     ours, sgd = (evaluate(agent, f"IMT/{env}-v0", 4).summary() for agent in ("aligned", "sgd"))

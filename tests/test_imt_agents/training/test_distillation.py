@@ -105,6 +105,7 @@ def test_a_coreset_does_not_lose_to_guessing_on_unbalanced_classes():
     assert result.summary()["test_accuracy"] > guessing - 0.01
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("student", ["least_squares", "mlp"])
 @pytest.mark.parametrize("method", ["real", "unroll", "match"])
 def test_no_distilled_set_diverges(student, method):

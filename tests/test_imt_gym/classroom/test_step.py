@@ -44,6 +44,7 @@ def replay(env, make_optimizer, tolerance=1e-9, make_schedule=None):
         assert (terminated, truncated) == (number == task.horizon * size, False)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("kind", "capability", "options"), cases([*LINEAR, "module"]))
 def test_replaying_last_batch_through_torch_gives_the_same_weights(kind, capability, options):
     replay(make(capability, kind, init="random", **options), torch.optim.SGD)
@@ -58,6 +59,7 @@ def test_the_built_in_network_matches_a_plain_loop():
     replay(make("Mixup", "mlp"), torch.optim.SGD, tolerance=1e-5)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("kind", [*LINEAR, "module"])
 @pytest.mark.parametrize("batch_size", [1, 3])
 @pytest.mark.parametrize("optimizer", ["sgd", "momentum", "adam"])
@@ -153,6 +155,7 @@ def test_a_momentum_score_is_where_the_weights_come_to_rest():
     assert np.sum((env.weights - env.task.w_star) ** 2) - before == pytest.approx(score)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("kind", "capability", "options"), cases(LINEAR))
 def test_the_torch_core_matches_the_numpy_core(kind, capability, options):
     options = options | {"init": "random", "optimizer": "adam", "batch_size": 2, "horizon": 3}

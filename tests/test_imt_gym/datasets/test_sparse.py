@@ -24,6 +24,7 @@ def twins(kind):
     return [Task.from_arrays(x[:45], y[:45], x[45:], y[45:], **choices) for x in forms]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("kind", ["logistic", "softmax", "least_squares"])
 @pytest.mark.parametrize(
     ("capability", "options"),

@@ -46,6 +46,7 @@ def best_found_by_search(space, outcome, rng):
     )
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("kind", "capability", "options"), cases([*LINEAR, "module"]))
 def test_no_search_beats_an_exact_solver(kind, capability, options):
     rng = np.random.default_rng(0)

@@ -10,6 +10,7 @@ from imt_gym import Task, TeachingError
 LESSARD = "IMT/JointSynthesis-Lessard-v0"
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("capability", ["Label", "Mixup", "Select", "LabelSynthesis"])
 def test_the_planner_beats_greedy_on_the_reward_that_it_is_given(capability):
     def score(agent, reward="distance", **settings):
@@ -55,6 +56,7 @@ def test_looking_one_step_ahead_is_greedy_and_further_is_better():
     assert score("lookahead", v=30).final_sq_dist < score("greedy").final_sq_dist
 
 
+@pytest.mark.slow
 def test_lessards_problem():
     def arrival(agent, horizon):
         result = evaluate(agent, LESSARD, 1, env_kwargs={"horizon": horizon})

@@ -269,6 +269,7 @@ def test_line_numbers_count_the_lines_inside_quotes():
         read(text)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("name", "values", "dropped"),
     [
